@@ -1,0 +1,45 @@
+# Run `make` to build, `make demo` to see it work and `make test` to test it.
+SONAME := libomptarget.so.22.1
+LIBRARY := build/lib/$(SONAME)
+OFFLOAD := -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu
+CLANG_PACKAGES := clang-22 clang-tools-22 libomp-22-dev liboffload-22-dev
+GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
+C_SOURCES := $(wildcard cmd/libomptarget/*.[ch] devices/*/*.[ch] examples/*/*.c)
+
+# The linker finds exports.map through the package's -L flag. The references to
+# libomp are weak, hence --no-as-needed.
+LINK_FLAGS := -Wl,-soname,$(SONAME),--version-script=exports.map,--no-as-needed -l:libomp.so.5
+
+.PHONY: all library tools demo test lint clean
+all: library tools
+
+library:
+	@scripts/need gcc libc6-dev libomp-22-dev
+	@find build/lib -name $(SONAME) ! -newer cmd/libomptarget/exports.map -delete 2>/dev/null || true
+	CGO_ENABLED=1 go build -buildmode=c-shared -trimpath -tags netgo,osusergo -ldflags "-extldflags '$(LINK_FLAGS)'" \
+	  -o $(LIBRARY) ./cmd/libomptarget
+	@rm -f build/lib/*.h
+	@ln -sf $(SONAME) build/lib/libomptarget.so
+
+tools:
+	go build -trimpath -o build/bin/ ./cmd/ferry
+
+demo: all
+	@scripts/need $(CLANG_PACKAGES)
+	clang-22 -O2 -g $(OFFLOAD) examples/walkers/walkers.c -o build/walkers
+	OMP_TARGET_OFFLOAD=mandatory build/bin/ferry run build/walkers
+
+test: all
+	@scripts/need $(CLANG_PACKAGES) libstdc++-12-dev
+	go test -race ./...
+
+lint:
+	@scripts/need gcc libc6-dev clang-format-22 clang-tidy-22 shellcheck
+	go vet ./...
+	go run $(GOLANGCI_LINT) run
+	clang-format-22 --dry-run --Werror $(C_SOURCES)
+	scripts/tidy-c
+	shellcheck scripts/* .ci/run
+
+clean:
+	rm -rf build

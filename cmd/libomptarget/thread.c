@@ -1,0 +1,63 @@
+//go:build linux && amd64
+
+// The state that the shim keeps for each of the program's threads.
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "shim.h"
+
+static _Thread_local struct ferry_thread *self __attribute__((tls_model("initial-exec")));
+
+// A thread that ends leaves its state, and with it its streams, to the next new one.
+static pthread_mutex_t idle_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct ferry_thread *idle;
+static uint64_t thread_count;
+static pthread_key_t exit_key;
+
+static void leave(void *state) {
+  struct ferry_thread *thread = state;
+  self = NULL;
+  pthread_mutex_lock(&idle_lock);
+  thread->next_idle = idle;
+  idle = thread;
+  pthread_mutex_unlock(&idle_lock);
+}
+
+__attribute__((constructor)) static void watch_thread_exits(void) {
+  if (pthread_key_create(&exit_key, leave)) ferry_die("the process has no thread-specific key left");
+}
+
+static struct ferry_thread *adopt(void) {
+  enum { CACHE_LINE = 64 };
+  pthread_mutex_lock(&idle_lock);
+  struct ferry_thread *thread = idle;
+  if (thread) {
+    idle = thread->next_idle;
+  } else {
+    thread = aligned_alloc(CACHE_LINE, (sizeof *thread + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE);
+    if (!thread) ferry_die("out of host memory");
+    *thread = (struct ferry_thread){.number = thread_count++};
+  }
+  pthread_mutex_unlock(&idle_lock);
+  pthread_setspecific(exit_key, thread);
+  return self = thread;
+}
+
+struct ferry_thread *ferry_enter(void) { return self ? self : adopt(); }
+
+int ferry_check(int status) {
+  if (status == FERRY_FATAL) abort();
+  return status;
+}
+
+void ferry_die(const char *format, ...) {
+  char message[512];
+  va_list args;
+  va_start(args, format);
+  (void)vsnprintf(message, sizeof message, format, args);
+  va_end(args);
+  (void)fprintf(stderr, "omptarget fatal error 1: %s\n", message);
+  abort();
+}

@@ -1,0 +1,96 @@
+// Package devices defines what ferry asks of a device driver.
+//
+// The contract is that of a GPU: work goes onto in-order queues, a call may
+// return before its work has run, and an event tells when it has. Mapping,
+// ordering between queues and attached pointers are the runtime's business.
+package devices
+
+import "errors"
+
+// Addr is an address in a device's memory. It may equal a host address by
+// chance, so equality with one means nothing.
+type Addr uint64
+
+// MaxAlign is the strictest alignment that an allocation can have.
+const MaxAlign = 4096
+
+// ErrOutOfMemory is wrapped by the error of an allocation that does not fit.
+var ErrOutOfMemory = errors.New("out of device memory")
+
+// Info describes a device.
+type Info struct {
+	Kind string // the driver's name, such as "host"
+	Name string // for people
+	UID  string // distinct for each device of a machine
+
+	// Immediate promises that every Queue method finishes its work before it
+	// returns, and that any goroutine can do that work cheaply.
+	Immediate bool
+	// SharesHostMemory says that kernels can follow ordinary host pointers.
+	SharesHostMemory bool
+}
+
+// A Driver runs one device. The device's actor makes every call but Info and
+// NewQueue, one at a time; those two must be safe for concurrent use.
+type Driver interface {
+	Info() Info
+	// Open prepares the device. It precedes every call but Info.
+	Open() error
+	// Load makes an instance of a compiled image, with variables of its own.
+	Load(image []byte) (Image, error)
+	NewQueue() (Queue, error)
+	// Close releases all the device's memory. Its queues are already closed.
+	Close() error
+}
+
+// An Image is compiled code that has been loaded on a device.
+type Image interface {
+	Kernel(name string) (Kernel, error)
+	Variable(name string) (Addr, error)
+	Unload() error
+}
+
+// A Kernel is code that a Queue can launch. Each driver knows its own kinds.
+type Kernel interface {
+	Name() string
+}
+
+// Launch holds the arguments and the shape of one run of a kernel.
+type Launch struct {
+	Args        []uint64 // one word each
+	Teams       uint32   // 0 leaves the choice to the driver
+	Threads     uint32   // per team; 0 leaves the choice to the driver
+	Trips       uint64   // iterations of the kernel's loop, 0 if unknown
+	SharedBytes uint32   // scratch memory per team
+}
+
+// A Queue runs copies and kernels in the order of the calls. One goroutine uses
+// it at a time. Host memory that is given to it stays valid and untouched until
+// a later Record has reported the work done.
+type Queue interface {
+	// Alloc returns a block that every queue of the device may use at once. Its
+	// address is not 0, and is aligned to the largest power of two, up to
+	// MaxAlign, that divides size.
+	Alloc(size uint64) (Addr, error)
+	// Free takes back a block, from any queue, that no unfinished work uses.
+	Free(block Addr, size uint64)
+
+	Upload(dst Addr, src []byte) error
+	Download(dst []byte, src Addr) error
+	// Copy moves bytes within the device.
+	Copy(dst, src Addr, size uint64) error
+	Fill(dst Addr, value byte, size uint64) error
+	Launch(kernel Kernel, launch *Launch) error
+
+	// Record returns an event that follows all the work so far, or nil if that
+	// work is already done.
+	Record() (Event, error)
+	Close() error
+}
+
+// An Event marks a point in a Queue.
+type Event interface {
+	// Notify arranges one call of done, from any goroutine, once the work before
+	// the event has ended. It passes the first failure since the previous event.
+	Notify(done func(error))
+}

@@ -1,0 +1,98 @@
+package host
+
+import (
+	"fmt"
+	"math/bits"
+
+	"github.com/ferry/ferry/devices"
+)
+
+// Block sizes go in steps of 16 bytes up to 128, and then in four steps per
+// doubling. A class is thus a multiple of any power of two that divides a size
+// in it, which is what keeps blocks aligned.
+const (
+	maxBlock       = 1 << 46
+	classCount     = 8 + 4*(46-7)
+	maxCachedBlock = 128 << 10
+	cachedClasses  = 8 + 4*(17-7)
+)
+
+func classOf(size uint64) int {
+	if size <= 128 {
+		return int(max(size, 1)-1) / 16
+	}
+	top := bits.Len64(size-1) - 1
+	return 4*(top-6) + int((size-1)>>(top-2))
+}
+
+func classSize(class int) uint64 {
+	if class < 8 {
+		return uint64(class+1) * 16
+	}
+	return uint64(class%4+5) << (class/4 + 3)
+}
+
+// batchLen is how many blocks move between a cache and the heap at a time.
+func batchLen(class int) int { return int(max(2, 16<<10/classSize(class))) }
+
+// A cache holds one queue's free blocks, so most allocations touch nothing
+// shared. The lists are outside the blocks, where no kernel can overrun them.
+type cache struct {
+	heap *heap
+	// A spare batch stops traffic with the heap when the count hovers at a boundary.
+	classes [cachedClasses]struct{ current, spare []devices.Addr }
+}
+
+func (c *cache) Alloc(size uint64) (devices.Addr, error) {
+	if size > maxBlock {
+		return 0, fmt.Errorf("%w: no block can have %d bytes", devices.ErrOutOfMemory, size)
+	}
+	class := classOf(size)
+	if size > maxCachedBlock {
+		return c.heap.allocLarge(class)
+	}
+	free := &c.classes[class]
+	if len(free.current) == 0 {
+		if free.current, free.spare = free.spare, free.current; len(free.current) == 0 {
+			batch, err := c.heap.takeBatch(class)
+			if err != nil {
+				return 0, err
+			}
+			free.current = batch
+		}
+	}
+	block := free.current[len(free.current)-1]
+	free.current = free.current[:len(free.current)-1]
+	return block, nil
+}
+
+func (c *cache) Free(block devices.Addr, size uint64) {
+	class := classOf(size)
+	if size > maxCachedBlock {
+		c.heap.freeLarge(block, class)
+		return
+	}
+	free := &c.classes[class]
+	if len(free.current) == cap(free.current) {
+		if len(free.spare) > 0 {
+			c.heap.free[class].push(free.spare)
+			free.spare = nil
+		}
+		if free.current, free.spare = free.spare, free.current; free.current == nil {
+			free.current = make([]devices.Addr, 0, batchLen(class))
+		}
+	}
+	free.current = append(free.current, block)
+}
+
+func (c *cache) flush() {
+	for class := range c.classes {
+		free := &c.classes[class]
+		for _, batch := range [][]devices.Addr{free.current, free.spare} {
+			if len(batch) > 0 {
+				c.heap.free[class].push(batch)
+			}
+		}
+		free.current, free.spare = nil, nil
+	}
+}

@@ -1,0 +1,111 @@
+//go:build linux && amd64 && cgo
+
+package host
+
+/*
+#cgo LDFLAGS: -ldl
+#include <stdlib.h>
+#include "image.h"
+*/
+import "C"
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"sync/atomic"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ferry/ferry/devices"
+)
+
+// An image is one instance of an ELF shared object. It is loaded from a file in
+// memory, so nothing is left behind however the process ends.
+type image struct {
+	handle unsafe.Pointer
+	file   *os.File
+}
+
+// loads makes each image's path unique: the dynamic loader takes two objects
+// with one path for the same, and a program may close our descriptors.
+var loads atomic.Uint64
+
+func (d *driver) Load(contents []byte) (devices.Image, error) {
+	fd, err := unix.MemfdCreate("ferry-image", unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, fmt.Errorf("create a file in memory: %w", err)
+	}
+	im := &image{file: os.NewFile(uintptr(fd), "image")}
+	if _, err = im.file.Write(contents); err == nil {
+		err = im.open(fd)
+	}
+	if err != nil {
+		return nil, errors.Join(err, im.file.Close())
+	}
+	return im, nil
+}
+
+func (im *image) open(fd int) error {
+	// The path holds the process number, so that a debugger can open it too.
+	serial := strings.NewReplacer("0", "/", "1", "./").Replace(fmt.Sprintf("%b", loads.Add(1)))
+	self, err := os.Readlink("/proc/self")
+	if err != nil {
+		return fmt.Errorf("images are loaded through /proc: %w", err)
+	}
+	path := C.CString(fmt.Sprintf("/proc/%s/fd/%s%d", self, serial, fd))
+	defer C.free(unsafe.Pointer(path))
+
+	var problem [512]C.char
+	if im.handle = C.ferry_open_image(path, &problem[0], C.size_t(len(problem))); im.handle == nil {
+		return errors.New(C.GoString(&problem[0]))
+	}
+	return nil
+}
+
+func (im *image) symbol(name string) (uintptr, error) {
+	cName := C.CString(name)
+	defer C.free(unsafe.Pointer(cName))
+	if address := C.ferry_find_symbol(im.handle, cName); address != 0 {
+		return uintptr(address), nil
+	}
+	return 0, fmt.Errorf("the image does not define %s", name)
+}
+
+func (im *image) Kernel(name string) (devices.Kernel, error) {
+	entry, err := im.symbol(name)
+	if err != nil {
+		return nil, err
+	}
+	return &function{name, entry}, nil
+}
+
+func (im *image) Variable(name string) (devices.Addr, error) {
+	address, err := im.symbol(name)
+	return devices.Addr(address), err
+}
+
+func (im *image) Unload() error {
+	if C.ferry_close_image(im.handle) != 0 {
+		return errors.Join(errors.New("the dynamic loader could not close the image"), im.file.Close())
+	}
+	return im.file.Close()
+}
+
+// A function is a kernel in an image.
+type function struct {
+	name  string
+	entry uintptr
+}
+
+func (f *function) Name() string { return f.name }
+
+// Entry returns the function's address, for a caller in C that runs it itself.
+func (f *function) Entry() uintptr { return f.entry }
+
+func (f *function) Run(launch *devices.Launch) error {
+	C.ferry_call_kernel(C.uintptr_t(f.entry), (*C.uint64_t)(unsafe.SliceData(launch.Args)), C.size_t(len(launch.Args)))
+	return nil
+}

@@ -1,0 +1,13 @@
+// What Go cannot do for an ELF image: use the dynamic loader and call a kernel.
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+// Returns NULL on failure, with the loader's message in problem.
+void *ferry_open_image(const char *path, char *problem, size_t capacity);
+uintptr_t ferry_find_symbol(void *image, const char *name);
+int ferry_close_image(void *image);
+
+// Calls entry with the leading argument that kernels take, and then args.
+void ferry_call_kernel(uintptr_t entry, const uint64_t *args, size_t count);

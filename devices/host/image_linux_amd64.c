@@ -1,0 +1,62 @@
+//go:build cgo
+
+#include "image.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+
+void *ferry_open_image(const char *path, char *problem, size_t capacity) {
+  void *image = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+  if (!image) (void)snprintf(problem, capacity, "%s", dlerror());
+  return image;
+}
+
+uintptr_t ferry_find_symbol(void *image, const char *name) {
+  void *address = dlsym(image, name);
+  if (!address) (void)dlerror();  // the program's next dlerror must not report ours
+  return (uintptr_t)address;
+}
+
+int ferry_close_image(void *image) { return dlclose(image); }
+
+// C cannot make a call with a number of arguments that is known only at run
+// time. The first five words go in registers after the leading one, and the rest
+// on the stack, which is 16-byte aligned at the call.
+__asm__(
+    "  .text\n"
+    "  .globl ferry_call_kernel\n"
+    "  .hidden ferry_call_kernel\n"
+    "  .type ferry_call_kernel, @function\n"
+    "ferry_call_kernel:\n"
+    "  .cfi_startproc\n"
+    "  push %rbp\n"
+    "  .cfi_def_cfa_offset 16\n"
+    "  .cfi_offset %rbp, -16\n"
+    "  mov %rsp, %rbp\n"
+    "  .cfi_def_cfa_register %rbp\n"
+    "  mov %rdi, %r11\n"
+    // Push the words, last first, above padding that makes them five or an odd number.
+    "  mov $5, %eax\n"
+    "  cmp %rax, %rdx\n"
+    "  cmova %rdx, %rax\n"
+    "  or $1, %rax\n"
+    "  sub %rdx, %rax\n"
+    "  shl $3, %rax\n"
+    "  sub %rax, %rsp\n"
+    "  test %rdx, %rdx\n"
+    "  jz 2f\n"
+    "1:push -8(%rsi,%rdx,8)\n"
+    "  dec %rdx\n"
+    "  jnz 1b\n"
+    "2:pop %rsi\n"
+    "  pop %rdx\n"
+    "  pop %rcx\n"
+    "  pop %r8\n"
+    "  pop %r9\n"
+    "  mov $-1, %rdi\n"
+    "  call *%r11\n"
+    "  leave\n"
+    "  .cfi_def_cfa %rsp, 8\n"
+    "  ret\n"
+    "  .cfi_endproc\n"
+    "  .size ferry_call_kernel, .-ferry_call_kernel\n");

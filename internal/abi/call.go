@@ -1,0 +1,90 @@
+// Package abi decodes what compiled OpenMP programs pass to libomptarget: image
+// descriptors, entry tables, map arrays and source locations. All of it is C
+// memory that stays valid for the length of the call.
+package abi
+
+import (
+	"github.com/ferry/ferry/internal/raw"
+)
+
+// Maps is the parallel arrays that describe a construct's list items. Bases are
+// often small integers or device addresses, so nothing here is a Go pointer.
+type Maps struct {
+	Count                       int64
+	Bases, Begins, Sizes, Types uintptr
+	Names, Mappers              uintptr // each may be 0
+}
+
+// An Item is one row of Maps, or one component that a mapper pushed.
+type Item struct {
+	Base, Begin uintptr
+	Size, Type  uint64
+	Name        uintptr
+}
+
+// Item returns row i.
+func (m *Maps) Item(i int) Item {
+	at := uintptr(i) * 8
+	item := Item{
+		Base: *raw.Pointer[uintptr](m.Bases + at), Begin: *raw.Pointer[uintptr](m.Begins + at),
+		Size: *raw.Pointer[uint64](m.Sizes + at), Type: *raw.Pointer[uint64](m.Types + at),
+	}
+	if m.Names != 0 {
+		item.Name = *raw.Pointer[uintptr](m.Names + at)
+	}
+	return item
+}
+
+// HasMapper reports whether row i has a user-defined mapper.
+func (m *Maps) HasMapper(i int) bool {
+	return m.Mappers != 0 && *raw.Pointer[uintptr](m.Mappers + uintptr(i)*8) != 0
+}
+
+// SetBase overwrites row i's base, which is how use_device_ptr gets its result.
+func (m *Maps) SetBase(i int, value uint64) { *raw.Pointer[uint64](m.Bases + uintptr(i)*8) = value }
+
+// Call is one directive as the C shim hands it over. It mirrors struct
+// ferry_call in cmd/libomptarget/shim.h.
+type Call struct {
+	Thread    uint64  // numbers the calling thread from 0
+	Ident     uintptr // the directive's location, or 0
+	Caller    uintptr // the entry point's return address
+	Device    int64   // with the default already resolved
+	Directive Directive
+	Nowait    uint32
+	Maps      Maps
+
+	// The shim has run the mappers. Row i's components end at ComponentEnds[i].
+	Components, ComponentEnds uintptr
+
+	// For a target region.
+	RegionID                       uintptr
+	Trips                          uint64
+	Teams, Threads, SharedBytes, _ uint32
+
+	// If the shim is to run the kernel, it finds these set.
+	Entry    uintptr
+	Args     uintptr // room for one word per row
+	ArgCount uint64
+}
+
+// Directive is the kind of a Call.
+type Directive uint32
+
+// The directives.
+const (
+	DataBegin Directive = iota
+	DataEnd
+	DataUpdate
+	Target
+)
+
+// ComponentsOf returns what row i's mapper pushed.
+func (c *Call) ComponentsOf(i int) []Item {
+	ends := raw.Slice[uint64](c.ComponentEnds, i+1)
+	all := raw.Slice[Item](c.Components, int(ends[i]))
+	if i == 0 {
+		return all
+	}
+	return all[ends[i-1]:]
+}

@@ -1,0 +1,130 @@
+package omp
+
+import (
+	"errors"
+	"fmt"
+	"unsafe"
+
+	"github.com/ferry/ferry/internal/abi"
+	"github.com/ferry/ferry/internal/construct"
+	"github.com/ferry/ferry/internal/raw"
+	"github.com/ferry/ferry/mapping"
+)
+
+var kinds = [...]construct.Kind{
+	abi.DataBegin: construct.Enter, abi.DataEnd: construct.Exit,
+	abi.DataUpdate: construct.Update, abi.Target: construct.Region,
+}
+
+// A nativeKernel runs on the thread that met the region. The shim calls it, so
+// that it has that thread's stack, and a crash in it looks like any other.
+type nativeKernel interface{ Entry() uintptr }
+
+// Do carries out a directive. If it sets call.Entry, the shim must run that
+// kernel and then call Finish.
+func (r *Runtime) Do(call *abi.Call) Status {
+	t := r.thread(call.Thread)
+	d := t.next(r)
+	d.ident, d.caller = call.Ident, call.Caller
+	var err error
+	if d.device, err = r.target(call.Device); err != nil {
+		return d.fatal(err)
+	} else if d.device == nil {
+		return FallBack
+	}
+
+	d.Reset(kinds[call.Directive], d.device.Device, d, r.unified.Load())
+	if call.Directive == abi.Target {
+		if err = d.chooseKernel(call); err != nil {
+			return d.fatal(err)
+		}
+	}
+	d.addItems(call)
+	if err = t.run(d.device, &d.Construct); err != nil {
+		return d.fatal(err)
+	}
+
+	if call.Entry != 0 {
+		call.ArgCount = uint64(copy(raw.Slice[uint64](call.Args, len(d.Launch.Args)), d.Launch.Args))
+		t.depth++
+	}
+	for _, p := range d.returns {
+		base, _ := d.DeviceBase(p.item)
+		call.Maps.SetBase(p.row, base)
+	}
+	return OK
+}
+
+// Finish ends the region whose kernel the shim has just run on the given thread.
+func (r *Runtime) Finish(threadNumber uint64) Status {
+	t := r.thread(threadNumber)
+	t.depth--
+	d := t.directives[t.depth]
+	if err := t.run(d.device, &d.Construct); err != nil {
+		return d.fatal(err)
+	}
+	return OK
+}
+
+var errNoDevices = errors.New("there is no device: the program has no image for one that this machine has " +
+	"(ferry info lists them)")
+
+// target returns the device that a directive runs on, or nil for the host.
+func (r *Runtime) target(number int64) (*device, error) {
+	if r.DeviceCount() > 0 {
+		return r.device(number)
+	}
+	if Policy(r.policy.Load()) == Mandatory {
+		return nil, errNoDevices
+	}
+	return nil, nil
+}
+
+func (d *directive) chooseKernel(call *abi.Call) error {
+	kernel, found := d.device.Kernel(mapping.HostAddr(call.RegionID))
+	if !found {
+		if err := d.device.loadPrograms(); err != nil {
+			return err
+		}
+		return fmt.Errorf("no image for %s holds this region: was its file built with the same -fopenmp-targets?", d.device.Info().Name)
+	}
+	if native, ok := kernel.(nativeKernel); ok {
+		call.Entry = native.Entry()
+		return nil
+	}
+	d.Kernel = kernel
+	d.Launch.Teams, d.Launch.Threads = call.Teams, call.Threads
+	d.Launch.Trips, d.Launch.SharedBytes = call.Trips, call.SharedBytes
+	return nil
+}
+
+func (d *directive) addItems(call *abi.Call) {
+	d.returns = d.returns[:0]
+	for row := range int(call.Maps.Count) {
+		item, index := toItem(call.Maps.Item(row)), 0
+		if item.Type.Has(mapping.Attach) && d.runtime.settings.AttachAlways {
+			item.Type |= mapping.Always
+		}
+		if call.Maps.HasMapper(row) {
+			index = d.AddMapped(item, asItems(call.ComponentsOf(row)))
+		} else {
+			index = d.Add(item)
+		}
+		if item.Type.Has(mapping.ReturnParam) && call.Directive == abi.DataBegin {
+			d.returns = append(d.returns, returnParam{row, index})
+		}
+	}
+}
+
+func toItem(item abi.Item) construct.Item {
+	return construct.Item{
+		Base: mapping.HostAddr(item.Base), Begin: mapping.HostAddr(item.Begin),
+		Size: item.Size, Type: mapping.Type(item.Type) & construct.CompilerBits, Label: item.Name,
+	}
+}
+
+// asItems views the shim's components as items. Both are the same five words,
+// and a mapper may push millions, so they are not copied.
+func asItems(components []abi.Item) []construct.Item {
+	return unsafe.Slice((*construct.Item)(unsafe.Pointer(unsafe.SliceData(components))), len(components))
+}

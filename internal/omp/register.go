@@ -1,0 +1,110 @@
+package omp
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/ferry/ferry/actors"
+	"github.com/ferry/ferry/internal/abi"
+	"github.com/ferry/ferry/mapping"
+)
+
+// A placement is a binary's program for one device.
+type placement struct {
+	device  *device
+	program *actors.Program
+}
+
+// Register takes the images of an executable or a shared library.
+func (r *Runtime) Register(descriptor uintptr, policy Policy) Status {
+	r.policy.Store(int32(policy))
+	if policy == Disabled {
+		return OK
+	}
+	binary, err := abi.ReadDescriptor(descriptor)
+	if err != nil {
+		return r.fatalf("cannot register the program's device code: %v", err)
+	}
+	placements, err := r.place(descriptor, binary)
+	if err != nil {
+		return r.fatalf("%v", err)
+	}
+	// This thread may hold the dynamic loader's lock. If another thread loaded the
+	// image later, each could wait for the other. A failure shows at the launch.
+	for _, p := range placements {
+		if p.device.used.Load() {
+			_ = p.device.Load(p.program)
+		}
+	}
+	return OK
+}
+
+func (r *Runtime) place(descriptor uintptr, binary *abi.Descriptor) ([]placement, error) {
+	r.registry.Lock()
+	defer r.registry.Unlock()
+	unified := binary.Requires&abi.UnifiedSharedMemory != 0
+	if binary.StatesRequires {
+		if r.statesRequires && unified != r.unified.Load() {
+			return nil, errors.New("'#pragma omp requires unified_shared_memory' not used consistently: " +
+				"every file with device code must have it, or none")
+		}
+		r.statesRequires = true
+		r.unified.Store(unified)
+	}
+
+	var placements []placement
+	symbols := symbolsOf(binary.Entries, unified)
+	for _, image := range binary.Images {
+		program := &actors.Program{Image: image, Symbols: symbols}
+		for _, d := range r.devicesFor(machineOf(image)) {
+			if !slices.ContainsFunc(placements, func(p placement) bool { return p.device == d }) {
+				placements = append(placements, placement{d, program})
+				programs := append(slices.Clone(*d.programs.Load()), program)
+				d.programs.Store(&programs)
+			}
+		}
+	}
+	r.binaries[descriptor] = placements
+	return placements, nil
+}
+
+func symbolsOf(entries []abi.Entry, unified bool) []actors.Symbol {
+	symbols := make([]actors.Symbol, len(entries))
+	for i, e := range entries {
+		kind := actors.VariableSymbol
+		switch {
+		case e.Size == 0:
+			kind = actors.KernelSymbol
+		case e.Indirect:
+			kind = actors.FunctionSymbol
+		case unified && strings.HasSuffix(e.Name, "_decl_tgt_ref_ptr"):
+			kind = actors.PointerSymbol
+		}
+		begin := mapping.HostAddr(e.Address)
+		symbols[i] = actors.Symbol{Kind: kind, Name: e.Name, Host: mapping.Range{Begin: begin, End: begin + mapping.HostAddr(e.Size)}}
+	}
+	return symbols
+}
+
+// Unregister unloads the images of a library that is being closed.
+func (r *Runtime) Unregister(descriptor uintptr) {
+	r.registry.Lock()
+	placements := r.binaries[descriptor]
+	delete(r.binaries, descriptor)
+	for _, p := range placements {
+		programs := slices.DeleteFunc(slices.Clone(*p.device.programs.Load()), func(q *actors.Program) bool { return q == p.program })
+		p.device.programs.Store(&programs)
+	}
+	r.registry.Unlock()
+
+	for _, p := range placements {
+		if !p.device.used.Load() {
+			continue
+		}
+		if err := p.device.Unload(p.program); err != nil {
+			r.printf("omptarget warning: %v\n", err)
+		}
+	}
+	r.origins.Clear() // the next library may put other names at these addresses
+}

@@ -1,0 +1,97 @@
+package omp
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/ferry/ferry/internal/abi"
+	"github.com/ferry/ferry/internal/construct"
+)
+
+// printf writes a whole message at once, so threads do not interleave theirs.
+func (r *Runtime) printf(format string, args ...any) { _, _ = fmt.Fprintf(r.stderr, format, args...) }
+
+func (r *Runtime) fatalf(format string, args ...any) Status {
+	r.printf("omptarget fatal error 1: "+format+"\n", args...)
+	return Fatal
+}
+
+// fatal reports the failure of a directive. Scripts match the first words of
+// LLVM's messages, so those are kept, and what LLVM leaves out follows them.
+func (d *directive) fatal(err error) Status {
+	location := abi.ReadLocation(d.ident)
+	prefix := ""
+	if location.Known() {
+		prefix = location.String() + ": "
+	}
+	if bad, ok := errors.AsType[*badDeviceError](err); ok {
+		d.runtime.printf("%somptarget fatal error %d: %v\n", prefix, bad.number, bad)
+		return Fatal
+	}
+	d.runtime.printf("%s%somptarget fatal error 1: failure of target construct while offloading is mandatory\n",
+		d.explain("error", location, err), prefix)
+	return Fatal
+}
+
+// Warn implements construct.Source. A directive gets one warning, however often it runs.
+func (d *directive) Warn(err *construct.Error) {
+	location := abi.ReadLocation(d.ident)
+	var key any = location
+	if !location.Known() {
+		key = d.caller
+	}
+	if _, warned := d.runtime.warned.LoadOrStore(key, struct{}{}); !warned {
+		d.runtime.printf("%somptarget warning: memory is unified, so the program goes on with the host's storage\n",
+			d.explain("warning", location, err))
+	}
+}
+
+func (d *directive) explain(severity string, location abi.Location, err error) string {
+	var text strings.Builder
+	if failure, ok := errors.AsType[*construct.Error](err); ok {
+		text.WriteString(llvmStem(failure))
+	}
+	fmt.Fprintf(&text, "omptarget %s: ", severity)
+	if location.Known() {
+		fmt.Fprintf(&text, "%v: ", location)
+	}
+	if d.device != nil {
+		fmt.Fprintf(&text, "device %d: ", d.device.number)
+	}
+	fmt.Fprintf(&text, "%v\n", err)
+	if !location.Known() {
+		fmt.Fprintf(&text, "omptarget %s: compile with -g to see the variable and the source line\n", severity)
+	}
+	return text.String()
+}
+
+func llvmStem(e *construct.Error) string {
+	switch {
+	case errors.Is(e.Err, construct.ErrExtension):
+		return fmt.Sprintf("omptarget message: explicit extension not allowed: host address specified is 0x%016x (%d bytes), "+
+			"but device allocation maps to host at 0x%016x (%d bytes)\n", e.Range.Begin, e.Range.Size(), e.Mapped.Begin, e.Mapped.Size())
+	case errors.Is(e.Err, construct.ErrNotPresent):
+		modifier := "map type"
+		if e.Action == "update" {
+			modifier = "motion"
+		}
+		return fmt.Sprintf("omptarget message: device mapping required by 'present' %s modifier does not exist "+
+			"for host address 0x%016x (%d bytes)\n", modifier, e.Range.Begin, e.Range.Size())
+	}
+	return ""
+}
+
+// failed reports the failure of a routine that the program called. Like LLVM, it
+// ends the program for a device that does not exist.
+func (r *Runtime) failed(routine string, err error) Status {
+	if err == nil {
+		return OK
+	}
+	if bad, ok := errors.AsType[*badDeviceError](err); ok {
+		r.printf("omptarget fatal error %d: %s: %v\n", bad.number, routine, bad)
+		return Fatal
+	}
+	r.printf("omptarget error: %s: %v\n", routine, err)
+	return Failed
+}

@@ -1,0 +1,84 @@
+// Package omp is the Go half of libomptarget: it numbers the devices, keeps the
+// registered programs, and turns the C shim's calls into constructs.
+package omp
+
+import (
+	"io"
+	"sync"
+	"sync/atomic"
+
+	"github.com/puzpuzpuz/xsync/v3"
+
+	"github.com/ferry/ferry/actors"
+	"github.com/ferry/ferry/internal/settings"
+	"github.com/ferry/ferry/mapping"
+)
+
+// Status tells the shim how a call went. It mirrors enum ferry_status in shim.h.
+type Status int32
+
+// The statuses. With Failed and Fatal, the reason has been printed.
+const (
+	OK       Status = iota
+	FallBack        // the caller runs its host version
+	Failed          // the routine returns its error value
+	Fatal           // the shim aborts
+)
+
+// Policy is OMP_TARGET_OFFLOAD as libomp has parsed it.
+type Policy int32
+
+// The policies.
+const (
+	Disabled Policy = iota
+	Default
+	Mandatory
+)
+
+// A Runtime serves one process.
+type Runtime struct {
+	settings settings.Settings
+	stderr   io.Writer
+
+	// Constructs read these, and only registration and new threads write them.
+	devices atomic.Pointer[[]*device]
+	threads atomic.Pointer[[]*thread]
+	policy  atomic.Int32
+	unified atomic.Bool
+
+	origins *xsync.MapOf[uintptr, *mapping.Origin] // by the address of the map name
+	warned  *xsync.MapOf[any, struct{}]            // the directives that have had their warning
+
+	// registry guards what follows and the writing of the lists above. It is held
+	// for a few assignments at a time, and never by a construct on a known thread.
+	registry sync.Mutex
+	system   *actors.System
+	binaries map[uintptr][]placement
+	// statesRequires is true once some binary has said whether memory is unified.
+	statesRequires bool
+}
+
+// New returns a runtime without devices. They come with the first image for them.
+func New(getenv func(string) string, stderr io.Writer) *Runtime {
+	r := &Runtime{
+		stderr:   stderr,
+		origins:  xsync.NewMapOf[uintptr, *mapping.Origin](),
+		warned:   xsync.NewMapOf[any, struct{}](),
+		binaries: map[uintptr][]placement{},
+	}
+	r.devices.Store(new([]*device))
+	r.threads.Store(new([]*thread))
+	r.policy.Store(int32(Default))
+
+	var all []settings.Setting
+	r.settings, all = settings.Read(getenv)
+	for _, setting := range all {
+		if setting.Err != nil && !setting.ByLibomp {
+			r.printf("omptarget warning: %v\n", setting.Err)
+		}
+	}
+	return r
+}
+
+// DeviceCount returns the number of devices, which is also the host's number.
+func (r *Runtime) DeviceCount() int { return len(*r.devices.Load()) }

@@ -1,0 +1,85 @@
+package omp
+
+import (
+	"github.com/ferry/ferry/actors"
+	"github.com/ferry/ferry/internal/abi"
+	"github.com/ferry/ferry/internal/construct"
+	"github.com/ferry/ferry/mapping"
+	"github.com/ferry/ferry/queue"
+)
+
+// A thread holds what one of the program's threads reuses from call to call, so
+// threads share no stream and no buffer. The shim hands the number of a thread
+// that has ended to the next new one.
+type thread struct {
+	streams []*actors.Stream // by device number
+	// directives[:depth] are regions whose kernels are running on this thread. A
+	// kernel that waits for a task may run another region within itself.
+	directives []*directive
+	depth      int
+	relay      []byte // for copies between devices
+}
+
+func (r *Runtime) thread(number uint64) *thread {
+	if threads := *r.threads.Load(); number < uint64(len(threads)) {
+		return threads[number]
+	}
+	r.registry.Lock()
+	defer r.registry.Unlock()
+	threads := *r.threads.Load()
+	for uint64(len(threads)) <= number {
+		threads = append(threads, &new(struct {
+			thread
+			_ [64]byte // keeps threads off one another's cache lines
+		}).thread)
+	}
+	r.threads.Store(&threads)
+	return threads[number]
+}
+
+// run carries op out on the thread's own stream for d.
+func (t *thread) run(d *device, op queue.Op) (err error) {
+	for len(t.streams) <= d.number {
+		t.streams = append(t.streams, nil)
+	}
+	if t.streams[d.number] == nil {
+		if t.streams[d.number], err = d.NewStream(); err != nil {
+			return err
+		}
+	}
+	return t.streams[d.number].Run(op)
+}
+
+// next returns the directive to use for the thread's next call.
+func (t *thread) next(r *Runtime) *directive {
+	if t.depth == len(t.directives) {
+		t.directives = append(t.directives, &directive{runtime: r})
+	}
+	return t.directives[t.depth]
+}
+
+// A directive is a construct together with its place in the program.
+type directive struct {
+	construct.Construct
+	runtime       *Runtime
+	device        *device
+	ident, caller uintptr
+
+	returns []returnParam
+}
+
+// A returnParam ties a row of the program's arrays to its item in the construct.
+type returnParam struct{ row, item int }
+
+// Origin implements construct.Source. The label is the address of a map name.
+func (d *directive) Origin(label uintptr, _ mapping.Range) *mapping.Origin {
+	if label == 0 {
+		return nil
+	}
+	origin, known := d.runtime.origins.Load(label)
+	if !known {
+		origin = &mapping.Origin{Name: abi.ReadName(label)}
+		d.runtime.origins.Store(label, origin)
+	}
+	return origin
+}

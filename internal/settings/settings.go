@@ -1,0 +1,91 @@
+// Package settings reads the environment variables that steer the C library.
+package settings
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+)
+
+// Settings holds the values in force.
+type Settings struct {
+	Offload       string // "default", "mandatory" or "disabled"
+	DefaultDevice int
+	AttachAlways  bool
+}
+
+// A Setting describes one variable.
+type Setting struct {
+	Name, Meaning string
+	Value         string // in force, in its usual spelling
+	IsSet         bool
+	Err           error // the text was malformed, and the default applies
+	// ByLibomp is true if libomp reads the variable, and reports a malformed one.
+	ByLibomp bool
+}
+
+// Read parses the variables that lookup finds. An empty one counts as unset.
+func Read(lookup func(name string) string) (Settings, []Setting) {
+	r := reader{lookup: lookup}
+	s := Settings{
+		Offload: read(&r, "OMP_TARGET_OFFLOAD", "whether regions may, must or must not run on a device",
+			"default", oneOf("default", "mandatory", "disabled")),
+		DefaultDevice: read(&r, "OMP_DEFAULT_DEVICE", "the device of a construct without a device clause",
+			0, integer(0, math.MaxInt32)),
+		AttachAlways: read(&r, "LIBOMPTARGET_TREAT_ATTACH_AUTO_AS_ALWAYS", "attach pointers even when both ends are already mapped",
+			false, boolean),
+	}
+	return s, r.all
+}
+
+type reader struct {
+	lookup func(string) string
+	all    []Setting
+}
+
+func read[T any](r *reader, name, meaning string, value T, parse func(string) (T, error)) T {
+	setting := Setting{Name: name, Meaning: meaning, ByLibomp: strings.HasPrefix(name, "OMP_")}
+	if text := r.lookup(name); strings.TrimSpace(text) != "" {
+		parsed, err := parse(strings.ToLower(strings.TrimSpace(text)))
+		if setting.IsSet = err == nil; setting.IsSet {
+			value = parsed
+		} else {
+			setting.Err = fmt.Errorf("%s=%q is ignored: %w", name, text, err)
+		}
+	}
+	setting.Value = fmt.Sprint(value)
+	r.all = append(r.all, setting)
+	return value
+}
+
+func oneOf(words ...string) func(string) (string, error) {
+	return func(text string) (string, error) {
+		for _, word := range words {
+			if text == word {
+				return word, nil
+			}
+		}
+		return "", fmt.Errorf("expected one of %s", strings.Join(words, ", "))
+	}
+}
+
+func boolean(text string) (bool, error) {
+	word, err := oneOf("1", "true", "yes", "on", "0", "false", "no", "off")(text)
+	return word == "1" || word == "true" || word == "yes" || word == "on", err
+}
+
+// integer parses decimal, or hexadecimal after 0x. A leading zero does not mean octal.
+func integer(least, most int) func(string) (int, error) {
+	return func(text string) (int, error) {
+		base := 10
+		if strings.HasPrefix(text, "0x") {
+			base = 0
+		}
+		value, err := strconv.ParseInt(text, base, 64)
+		if err != nil || value < int64(least) || value > int64(most) {
+			return 0, fmt.Errorf("expected a whole number from %d to %d", least, most)
+		}
+		return int(value), nil
+	}
+}

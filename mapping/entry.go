@@ -1,0 +1,220 @@
+package mapping
+
+import (
+	"errors"
+	"sync/atomic"
+
+	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/yield"
+	"github.com/ferry/ferry/queue"
+	"github.com/ferry/ferry/shadow"
+)
+
+// Storage says what an entry's device address refers to. It is a fact of the
+// entry: a device address may equal the host's by chance.
+type Storage uint8
+
+// The kinds of storage.
+const (
+	Allocated  Storage = iota // a block that the runtime frees with the entry
+	Shared                    // the host's own bytes, under unified shared memory
+	Associated                // the program's device memory; the count is infinite
+	Declared                  // a variable of a loaded image; the count is infinite
+)
+
+// Errors of Retain.
+var (
+	ErrLeaving  = errors.New("the mapping is being removed")
+	ErrOverflow = errors.New("too many references to one mapping")
+)
+
+// An Entry is one mapped range. It fills one cache line. Entries are never
+// reused, so a stale pointer finds a Gone entry and never a different one.
+type Entry struct {
+	word    atomic.Uint64 // a State
+	span    Range
+	base    HostAddr
+	device  devices.Addr // of span.Begin; written by the creator before the entry is Copied
+	origin  *Origin
+	rare    atomic.Pointer[rare]
+	updates atomic.Int32 // the update that has the turn, plus those that wait for it
+	storage Storage
+}
+
+// rare is what most entries never need.
+type rare struct {
+	attached atomic.Pointer[shadow.Set]
+	change   atomic.Pointer[queue.Future] // ends at the next change of stage
+	failure  atomic.Pointer[error]
+}
+
+func (e *Entry) needRare() *rare {
+	if e.rare.Load() == nil {
+		e.rare.CompareAndSwap(nil, new(rare))
+	}
+	return e.rare.Load()
+}
+
+// Range returns the host bytes that e maps.
+func (e *Entry) Range() Range { return e.span }
+
+// Base returns the address of the object of which e maps a part or the whole.
+func (e *Entry) Base() HostAddr { return e.base }
+
+// Storage returns the kind of e's device storage.
+func (e *Entry) Storage() Storage { return e.storage }
+
+// Origin returns what is known of the variable behind e, or nil.
+func (e *Entry) Origin() *Origin { return e.origin }
+
+// State returns e's stage and counts at this instant.
+func (e *Entry) State() State { return State(e.word.Load()) }
+
+// Translate returns the device address that corresponds to a, which may lie
+// outside e. The caller must have created e, or seen it Copied.
+func (e *Entry) Translate(a HostAddr) devices.Addr {
+	return e.device + devices.Addr(a-e.span.Begin)
+}
+
+// Place gives a Filling entry its device address. Only its creator may call it.
+func (e *Entry) Place(device devices.Addr) { e.device = device }
+
+func (e *Entry) swap(from, to State) bool {
+	yield.Point("entry: swap")
+	if !e.word.CompareAndSwap(uint64(from), uint64(to)) {
+		return false
+	}
+	if from.Stage() != to.Stage() {
+		if r := e.rare.Load(); r != nil && r.change.Load() != nil {
+			if change := r.change.Swap(nil); change != nil {
+				change.Complete(nil)
+			}
+		}
+	}
+	return true
+}
+
+// Changed returns a future that ends once e is no longer at the given stage.
+// It may also end sooner, so look again after waiting.
+func (e *Entry) Changed(from Stage) *queue.Future {
+	r, change := e.needRare(), new(queue.Future)
+	for !r.change.CompareAndSwap(nil, change) {
+		if shared := r.change.Load(); shared != nil {
+			change = shared
+			break
+		}
+	}
+	// Whoever changed the stage before the future was there has not ended it.
+	if e.State().Stage() != from {
+		return queue.Completed(nil)
+	}
+	return change
+}
+
+// Retain adds refs to an entry that a lookup found. It takes effect at the
+// successful compare-and-swap, and fails with ErrLeaving from Draining on.
+func (e *Entry) Retain(refs Refs) (State, error) {
+	for {
+		s := e.State()
+		if s.Stage() >= Draining {
+			return s, ErrLeaving
+		}
+		next, fits := s.plus(refs)
+		if !fits {
+			return s, ErrOverflow
+		}
+		if e.swap(s, next) {
+			return next, nil
+		}
+	}
+}
+
+// A Release is the outcome of taking references from an entry.
+type Release struct {
+	State State // afterwards
+	Taken Refs
+	Last  bool // this release, and no other, ended the mapping
+}
+
+// Release takes refs from e. The last release leaves it Gone.
+func (e *Entry) Release(refs Refs) Release { return e.release(refs, Gone) }
+
+// Drain is Release for a caller that copies back after the last release. That
+// leaves e Draining and the caller's pin in place, until Finish or Restore.
+func (e *Entry) Drain(refs Refs) Release { return e.release(refs, Draining) }
+
+func (e *Entry) release(refs Refs, final Stage) Release {
+	for {
+		s := e.State()
+		taken := s.available(refs)
+		next := s - State(taken)
+		last := s.Stage() < Draining && !next.referenced()
+		if last {
+			if next = next.at(final); final == Draining {
+				next, taken = next+State(taken&Pin), taken&^Pin
+			}
+		}
+		if e.swap(s, next) {
+			return Release{next, taken, last}
+		}
+	}
+}
+
+// Finish ends the caller's Drain and takes its pin.
+func (e *Entry) Finish() State {
+	return e.change(func(s State) State { return s.at(Gone) - State(Pin) })
+}
+
+// Restore undoes a release by a caller that still has its pin, as far as
+// other releases have left the entry in being.
+func (e *Entry) Restore(r Release) {
+	e.change(func(s State) State {
+		if r.Last && s.Stage() == Draining {
+			s = s.at(Ready)
+		}
+		if next, fits := s.plus(r.Taken); fits && s.Stage() < Draining {
+			return next
+		}
+		return s
+	})
+}
+
+// Reach moves an entry on to Copied or Ready. Only its creator may call it.
+func (e *Entry) Reach(stage Stage) {
+	e.change(func(s State) State { return s.at(max(stage, s.Stage())) })
+}
+
+// Fail ends an entry whose creator could not complete it. All who have
+// retained it meanwhile see it Gone, and get err from Err.
+func (e *Entry) Fail(err error) {
+	e.needRare().failure.Store(&err)
+	e.change(func(s State) State { return s.at(Gone) })
+}
+
+// Err returns the error given to Fail, if any.
+func (e *Entry) Err() error {
+	if r := e.rare.Load(); r != nil && r.failure.Load() != nil {
+		return *r.failure.Load()
+	}
+	return nil
+}
+
+// Evict ends an entry with an infinite count, unless it is held or already Gone.
+func (e *Entry) Evict() (after State, evicted bool) {
+	after = e.change(func(s State) State {
+		if evicted = s.Infinite() && s.Hold() == 0 && s.Stage() == Ready; evicted {
+			return s.at(Gone)
+		}
+		return s
+	})
+	return after, evicted
+}
+
+func (e *Entry) change(f func(State) State) State {
+	for {
+		s := e.State()
+		if next := f(s); e.swap(s, next) {
+			return next
+		}
+	}
+}

@@ -1,0 +1,98 @@
+package mapping
+
+import (
+	"iter"
+	"sync/atomic"
+)
+
+// A Table holds disjoint host ranges. The zero Table is empty and ready for use.
+//
+// It is a radix tree over addresses. A range lives in one shard: that of the
+// smallest part of the tree that holds all of it. So all that can contain an
+// address lies on the path to it, and all that can overlap a range lies on the
+// path to its shard or below that. Reads write nothing, and writers meet only
+// when their ranges are neighbours.
+type Table struct {
+	root node
+	// reach is the furthest that an entry has ever begun beyond its base.
+	reach atomic.Uintptr
+
+	_          [64]byte     // keeps the counters off the lines that every lookup reads
+	nodeCredit atomic.Int64 // nodes that may be added, beyond minSweepInterval, before the next sweep
+	retries    atomic.Uint64
+}
+
+// At returns the entry that holds a, or nil. The entry may be Draining.
+func (t *Table) At(a HostAddr) *Entry {
+	n := &t.root
+	for shift := uint(rootShift); a < AddressLimit; shift -= fanoutShift {
+		if s := n.crossing.Load(); s != nil {
+			if e := s.at(a); e != nil {
+				return e
+			}
+		}
+		if shift == leafShift {
+			if s := n.leaf(childIndex(a, leafShift)).Load(); s != nil {
+				return s.at(a)
+			}
+			break
+		}
+		if n = n.children[childIndex(a, shift)].Load(); n == nil {
+			break
+		}
+	}
+	return nil
+}
+
+// Find returns the entry that a map of r refers to, or nil: the lowest one that
+// overlaps r. An empty r matches the entry that holds its address, or else the
+// next one above if that is a section of an object which starts early enough.
+func (t *Table) Find(r Range) *Entry {
+	if e := t.At(r.Begin); e != nil {
+		return e
+	}
+	if r.Size() > 0 {
+		return t.lowest(r)
+	}
+	if reach := HostAddr(t.reach.Load()); reach > 0 && r.Begin != 0 {
+		if e := t.lowest(Range{r.Begin, r.Begin + reach + 1}); e != nil && e.base <= r.Begin {
+			return e
+		}
+	}
+	return nil
+}
+
+func (t *Table) lowest(r Range) (found *Entry) {
+	if r.Begin >= AddressLimit {
+		return nil
+	}
+	r.End = min(r.End, AddressLimit)
+	// A node's crossing entries come before its children, so the first hit may
+	// not be the lowest. Search below it again; there is one round per level at most.
+	for before := found; r.Begin < r.End; before = found {
+		t.root.walk(rootShift, r, func(e *Entry) bool {
+			if e.State().visible() {
+				found = e
+			}
+			return found == before
+		})
+		if found == before {
+			break
+		}
+		r.End = found.span.Begin
+	}
+	return found
+}
+
+// All yields the entries in no particular order. It yields every entry that is
+// mapped throughout the iteration.
+func (t *Table) All() iter.Seq[*Entry] {
+	return func(yield func(*Entry) bool) {
+		t.root.walk(rootShift, Range{0, AddressLimit}, func(e *Entry) bool {
+			return !e.State().visible() || yield(e)
+		})
+	}
+}
+
+// Retries returns how often a write has had to start again because of another.
+func (t *Table) Retries() uint64 { return t.retries.Load() }

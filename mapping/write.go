@@ -1,0 +1,216 @@
+package mapping
+
+import (
+	"sync/atomic"
+
+	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/yield"
+)
+
+// Spec describes an entry to insert.
+type Spec struct {
+	Range   Range // not empty, and below AddressLimit
+	Base    HostAddr
+	Storage Storage
+	Device  devices.Addr // unless the storage is Allocated
+	Refs    Refs         // its first references
+	Origin  *Origin
+}
+
+func (spec *Spec) newEntry() *Entry {
+	e := &Entry{span: spec.Range, base: spec.Base, storage: spec.Storage, device: spec.Device, origin: spec.Origin}
+	state := State(spec.Refs)
+	if spec.Storage >= Associated {
+		state = state&^maxDynamic | infiniteBit
+	}
+	e.word.Store(uint64(state))
+	return e
+}
+
+// Insert adds an entry and returns it with true, or returns an entry that
+// overlaps it with false. The new entry is Ready if its count is infinite, and
+// Filling otherwise.
+//
+// Two overlapping ranges may live in different shards, so no single
+// compare-and-swap can both check and insert. Insert takes three steps:
+//
+//  1. Publish the entry in its shard as pending, which lookups ignore.
+//  2. Validate: search every other shard that could hold an overlap. Of two
+//     rivals, at least one sees the other, as both publish before they search.
+//  3. Commit: swap pending for the first stage. The insert takes effect here.
+//
+// Nobody waits for a pending rival. One that ranks lower is withdrawn, and its
+// owner starts again; for one that ranks higher, the finder does steps 2 and 3
+// itself. The highest rank is never withdrawn by a rival, so some insert ends.
+func (t *Table) Insert(spec Spec) (_ *Entry, inserted bool) {
+	t.noteReach(&spec)
+	for {
+		e := spec.newEntry()
+		if rival := t.publish(e); rival != nil {
+			return rival, false
+		}
+		rival := t.settle(e)
+		if e.State() != withdrawn {
+			t.sweepIfDue()
+			return e, true
+		}
+		t.Remove(e)
+		if rival != nil {
+			return rival, false
+		}
+		t.retries.Add(1)
+	}
+}
+
+func (t *Table) noteReach(spec *Spec) {
+	if spec.Base >= spec.Range.Begin {
+		return
+	}
+	reach := uintptr(spec.Range.Begin - spec.Base)
+	for old := t.reach.Load(); old < reach && !t.reach.CompareAndSwap(old, reach); {
+		old = t.reach.Load()
+	}
+}
+
+// publish puts a pending entry in its shard, unless it finds a visible rival there.
+func (t *Table) publish(e *Entry) (rival *Entry) {
+	home := t.growTo(e.span)
+retry:
+	for {
+		s := home.Load()
+		first, end := s.overlapping(e.span)
+		for _, m := range s.list()[first:end] {
+			if m.entry.State().Stage() == pending {
+				t.settle(m.entry)
+				continue retry
+			}
+			if m.entry.State().visible() {
+				return m.entry
+			}
+		}
+		yield.Point("table: publish")
+		if home.CompareAndSwap(s, s.replacing(first, end, e)) {
+			return nil
+		}
+		t.retries.Add(1)
+	}
+}
+
+// growTo returns r's shard, and adds the nodes that lead to it.
+func (t *Table) growTo(r Range) *atomic.Pointer[shard] {
+	lowest, crossing := homeShift(r)
+	n := &t.root
+	for shift := uint(rootShift); shift > lowest; shift -= fanoutShift {
+		slot := &n.children[childIndex(r.Begin, shift)]
+		for n = slot.Load(); n == nil; n = slot.Load() {
+			yield.Point("table: grow")
+			if slot.CompareAndSwap(nil, new(node)) {
+				t.nodeCredit.Add(-1)
+			}
+		}
+	}
+	return n.home(r, crossing)
+}
+
+// settle validates a published entry and commits or withdraws it, unless
+// another goroutine has. It returns the visible rival that it gave way to.
+func (t *Table) settle(e *Entry) (rival *Entry) {
+	s := e.State()
+	if s.Stage() != pending {
+		return nil
+	}
+	rival, valid := t.validate(e)
+	switch {
+	case !valid:
+		e.swap(s, withdrawn)
+	case s.Infinite():
+		e.swap(s, s.at(Ready))
+	default:
+		e.swap(s, s.at(Filling))
+	}
+	return rival
+}
+
+// validate reports whether e is in the tree to stay and overlaps no other entry.
+func (t *Table) validate(e *Entry) (rival *Entry, valid bool) {
+	yield.Point("table: validate")
+	passes := func(other *Entry) bool {
+		if t.prevails(e, other) {
+			return true
+		}
+		rival = other
+		return false
+	}
+	lowest, crossing := homeShift(e.span)
+	n := &t.root
+	for shift := uint(rootShift); shift > lowest; shift -= fanoutShift {
+		if s := n.crossing.Load(); s != nil && !s.walk(e.span, passes) {
+			return rival, false
+		}
+		slot := &n.children[childIndex(e.span.Begin, shift)]
+		if n = slot.Load(); n == nil {
+			return nil, false
+		}
+		if n.seal.Load()%2 != 0 && !n.keepOpen() {
+			slot.CompareAndSwap(n, nil) // the sweep that sealed it may have stalled
+			return nil, false
+		}
+	}
+	// A sweep may have replaced the node in which e was published.
+	if n.home(e.span, crossing).Load().index(e) < 0 {
+		return nil, false
+	}
+	if crossing {
+		valid = n.walkChildren(lowest, e.span, passes)
+	} else {
+		valid = n.crossing.Load().walk(e.span, passes)
+	}
+	return rival, valid
+}
+
+// prevails decides a pending rival's fate, and reports whether other is out of e's way.
+func (t *Table) prevails(e, other *Entry) bool {
+	if s := other.State(); s.Stage() == pending {
+		if outranks(e.span, other.span) {
+			other.swap(s, withdrawn)
+		} else {
+			t.settle(other)
+		}
+	}
+	return other.State().Stage() == Gone
+}
+
+// outranks orders ranges strictly. Equal ranges share a shard, where the
+// compare-and-swap that publishes them decides.
+func outranks(a, b Range) bool { return a.Begin < b.Begin || a.Begin == b.Begin && a.End < b.End }
+
+// Remove drops a Gone entry from the index. Lookups already ignore it.
+func (t *Table) Remove(e *Entry) {
+	lowest, crossing := homeShift(e.span)
+	n := &t.root
+	for shift := uint(rootShift); shift > lowest; shift -= fanoutShift {
+		if n = n.children[childIndex(e.span.Begin, shift)].Load(); n == nil {
+			return
+		}
+	}
+	for home := n.home(e.span, crossing); ; t.retries.Add(1) {
+		s := home.Load()
+		i := s.index(e)
+		yield.Point("table: remove")
+		if i < 0 || home.CompareAndSwap(s, s.without(i)) {
+			return
+		}
+	}
+}
+
+// minSweepInterval is the fewest new nodes between two sweeps, about 1 MiB of
+// them. Pruning at each removal would rebuild a path for every short-lived map.
+const minSweepInterval = 4096
+
+// sweepIfDue removes empty nodes once the tree has doubled since the last
+// sweep, which keeps its size in step with the entries at constant amortized cost.
+func (t *Table) sweepIfDue() {
+	if credit := t.nodeCredit.Load(); credit < -minSweepInterval && t.nodeCredit.CompareAndSwap(credit, 0) {
+		t.nodeCredit.Add(t.root.sweep(rootShift))
+	}
+}

@@ -1,0 +1,165 @@
+package queue
+
+import (
+	"sync/atomic"
+
+	"github.com/ferry/ferry/devices"
+)
+
+// A Lane is one stream's driver queue, with the shadow restores that its copies
+// still owe. Only the goroutine that is running the stream's work may use it.
+//
+// Methods that issue work return nothing: after a failure the lane issues no
+// more, and the next Sync reports it. A driver's panic counts as a failure.
+type Lane struct {
+	queue     devices.Queue
+	immediate bool
+
+	issued  bool    // work has gone to the driver since the last Sync
+	pending *Future // the event that Sync is waiting for
+	err     error
+	staging
+
+	uploaded, downloaded, allocated, freed, launches, shadowsVisited atomic.Uint64
+}
+
+// Traffic counts what has gone through lanes.
+type Traffic struct {
+	UploadedBytes, DownloadedBytes uint64
+	AllocatedBytes, FreedBytes     uint64
+	Launches                       uint64
+	ShadowsVisited                 uint64
+}
+
+// NewLane opens a queue on a driver that is open.
+func NewLane(driver devices.Driver) (_ *Lane, err error) {
+	defer Recover(&err)
+	q, err := driver.NewQueue()
+	if err != nil {
+		return nil, err
+	}
+	return &Lane{queue: q, immediate: driver.Info().Immediate}, nil
+}
+
+// Close closes the driver's queue.
+func (l *Lane) Close() (err error) {
+	defer Recover(&err)
+	return l.queue.Close()
+}
+
+// AddTraffic adds the lane's counts to total. Any goroutine may call it.
+func (l *Lane) AddTraffic(total *Traffic) {
+	total.UploadedBytes += l.uploaded.Load()
+	total.DownloadedBytes += l.downloaded.Load()
+	total.FreedBytes += l.freed.Load()
+	total.AllocatedBytes += l.allocated.Load()
+	total.Launches += l.launches.Load()
+	total.ShadowsVisited += l.shadowsVisited.Load()
+}
+
+// Alloc allocates device memory, as devices.Queue describes.
+func (l *Lane) Alloc(size uint64) (block devices.Addr, err error) {
+	defer Recover(&err)
+	if block, err = l.queue.Alloc(size); err == nil {
+		l.allocated.Add(size)
+	}
+	return block, err
+}
+
+// Free frees device memory that no unfinished work uses.
+func (l *Lane) Free(block devices.Addr, size uint64) {
+	l.freed.Add(size)
+	l.queue.Free(block, size)
+}
+
+// Err returns the failure that the next Sync will report, if one is known yet.
+func (l *Lane) Err() error { return l.err }
+
+// accepts reports whether work may be issued, and notes that some is.
+func (l *Lane) accepts() bool {
+	l.issued = true
+	return l.err == nil
+}
+
+// Copy issues a copy within the device.
+func (l *Lane) Copy(dst, src devices.Addr, size uint64) {
+	if l.accepts() {
+		defer Recover(&l.err)
+		l.err = l.queue.Copy(dst, src, size)
+	}
+}
+
+// Fill issues the setting of size bytes to value.
+func (l *Lane) Fill(dst devices.Addr, value byte, size uint64) {
+	if l.accepts() {
+		defer Recover(&l.err)
+		l.err = l.queue.Fill(dst, value, size)
+	}
+}
+
+// Launch issues a kernel.
+func (l *Lane) Launch(kernel devices.Kernel, launch *devices.Launch) {
+	if l.accepts() {
+		defer Recover(&l.err)
+		l.launches.Add(1)
+		l.err = l.queue.Launch(kernel, launch)
+	}
+}
+
+func (l *Lane) upload(dst devices.Addr, src []byte) {
+	if len(src) > 0 && l.accepts() {
+		defer Recover(&l.err)
+		l.err = l.queue.Upload(dst, src)
+	}
+}
+
+func (l *Lane) download(dst []byte, src devices.Addr) {
+	if len(dst) > 0 && l.accepts() {
+		defer Recover(&l.err)
+		l.err = l.queue.Download(dst, src)
+	}
+}
+
+// Sync ends a batch of work. While any of it is unfinished, Sync returns a
+// future and must be called again after that has ended. The last call carries
+// out the shadow restores and returns the batch's first failure.
+func (l *Lane) Sync() (*Future, error) {
+	if !l.issued {
+		return nil, nil
+	}
+	if l.pending == nil && !l.immediate {
+		l.pending = l.record()
+	}
+	if l.pending != nil {
+		done, err := l.pending.Poll()
+		if !done {
+			return l.pending, nil
+		}
+		if l.pending = nil; l.err == nil {
+			l.err = err
+		}
+	}
+	l.restore()
+	err := l.err
+	l.issued, l.err = false, nil
+	return nil, err
+}
+
+func (l *Lane) record() *Future {
+	done := new(Future)
+	if err := l.notify(done); err != nil {
+		done.Complete(err)
+	}
+	return done
+}
+
+func (l *Lane) notify(done *Future) (err error) {
+	defer Recover(&err)
+	event, err := l.queue.Record()
+	if event == nil {
+		done.Complete(err)
+		return nil
+	}
+	event.Notify(func(err error) { done.Complete(err) })
+	return nil
+}
