@@ -29,7 +29,7 @@ func (d *Device) Associate(host mapping.Range, device devices.Addr, origin *mapp
 		return fmt.Errorf("%d bytes at %#x is not a valid range of host memory", int64(host.Size()), host.Begin)
 	}
 	for {
-		e, inserted := d.table.Insert(mapping.Spec{
+		e, inserted := d.table.Insert(&mapping.Spec{
 			Range: host, Base: host.Begin, Storage: mapping.Associated, Device: device, Origin: origin,
 		})
 		switch {

@@ -113,7 +113,7 @@ func (a *deviceActor) publishVariable(in *instance, symbol Symbol) error {
 		err = a.run(func(lane *queue.Lane) { lane.Store(address, *raw.Pointer[uint64](symbol.Host.Begin)) })
 	case FunctionSymbol:
 		word := make([]byte, shadow.WordSize)
-		err = a.run(func(lane *queue.Lane) { lane.Download(queue.Transfer{Host: word, Device: address}) })
+		err = a.run(func(lane *queue.Lane) { lane.Download(word, address, shadow.Mask{}) })
 		address = devices.Addr(binary.NativeEndian.Uint64(word))
 		// Small functions lie closer together than a pointer is wide.
 		symbol.Host.End = symbol.Host.Begin + 1
@@ -121,7 +121,7 @@ func (a *deviceActor) publishVariable(in *instance, symbol Symbol) error {
 	if err != nil {
 		return err
 	}
-	e, inserted := table.Insert(mapping.Spec{
+	e, inserted := table.Insert(&mapping.Spec{
 		Range: symbol.Host, Base: symbol.Host.Begin, Storage: mapping.Declared,
 		Device: address, Origin: &mapping.Origin{Name: symbol.Name},
 	})

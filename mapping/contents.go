@@ -4,7 +4,6 @@ import (
 	"unsafe"
 
 	"github.com/ferry/ferry/internal/raw"
-	"github.com/ferry/ferry/queue"
 	"github.com/ferry/ferry/shadow"
 )
 
@@ -29,21 +28,17 @@ func (o *Origin) Bytes(begin HostAddr, part Range) []byte {
 // Bytes returns the host bytes of part, which lies within e.
 func (e *Entry) Bytes(part Range) []byte { return e.origin.Bytes(e.span.Begin, part) }
 
-// Transfer describes a copy of part, which lies within e. The caller must have
-// e's turn, or be filling it.
-func (e *Entry) Transfer(part Range) queue.Transfer {
-	t := queue.Transfer{
-		Host:   e.Bytes(part),
-		Device: e.Translate(part.Begin),
-		Offset: uint64(part.Begin - e.span.Begin),
-	}
+// Mask returns what shields e's pointers in a transfer that starts at begin. The
+// caller must have e's turn, or be filling it.
+func (e *Entry) Mask(begin HostAddr) shadow.Mask {
+	mask := shadow.Mask{Start: uint64(begin - e.span.Begin)}
 	if r := e.rare.Load(); r != nil {
-		t.Mask.Attached = r.attached.Load()
+		mask.Attached = r.attached.Load()
 	}
 	if e.origin != nil {
-		t.Mask.Layout = e.origin.Layout
+		mask.Layout = e.origin.Layout
 	}
-	return t
+	return mask
 }
 
 // Attach records that the word at slot holds value on the device, and reports

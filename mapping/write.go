@@ -42,8 +42,8 @@ func (spec *Spec) newEntry() *Entry {
 // Nobody waits for a pending rival. One that ranks lower is withdrawn, and its
 // owner starts again; for one that ranks higher, the finder does steps 2 and 3
 // itself. The highest rank is never withdrawn by a rival, so some insert ends.
-func (t *Table) Insert(spec Spec) (_ *Entry, inserted bool) {
-	t.noteReach(&spec)
+func (t *Table) Insert(spec *Spec) (_ *Entry, inserted bool) {
+	t.noteReach(spec)
 	for {
 		e := spec.newEntry()
 		if rival := t.publish(e); rival != nil {

@@ -7,16 +7,16 @@ import (
 	"github.com/ferry/ferry/shadow"
 )
 
-// A Transfer is a copy between host and device, in either direction.
+// A transfer is a copy, in either direction, that has shadow work to do.
 //
 // Stretches that hold shadowed words go through a staging buffer, where those
 // words are put right. So neither side ever holds the other's pointer, not even
 // for the length of the copy, as it does in LLVM's runtime.
-type Transfer struct {
-	Host   []byte
-	Device devices.Addr
-	Mask   shadow.Mask
-	Offset uint64 // of Host[0] in the mapped range that Mask describes
+type transfer struct {
+	host     []byte
+	device   devices.Addr
+	mask     shadow.Mask
+	toDevice bool
 }
 
 const (
@@ -42,23 +42,23 @@ type staging struct {
 }
 
 // Upload issues a copy to the device that leaves attached pointers as they are.
-func (l *Lane) Upload(t Transfer) {
-	l.uploaded.Add(uint64(len(t.Host)))
-	if t.Mask.Affects(uint64(len(t.Host))) {
-		l.split(&t, true)
+func (l *Lane) Upload(dst devices.Addr, src []byte, mask shadow.Mask) {
+	l.uploaded.Add(uint64(len(src)))
+	if mask.Affects(uint64(len(src))) {
+		l.split(&transfer{src, dst, mask, true})
 	} else {
-		l.upload(t.Device, t.Host)
+		l.upload(dst, src)
 	}
 }
 
 // Download issues a copy to the host that leaves the host's pointers as they
 // are. It is complete only after Sync.
-func (l *Lane) Download(t Transfer) {
-	l.downloaded.Add(uint64(len(t.Host)))
-	if t.Mask.Affects(uint64(len(t.Host))) {
-		l.split(&t, false)
+func (l *Lane) Download(dst []byte, src devices.Addr, mask shadow.Mask) {
+	l.downloaded.Add(uint64(len(dst)))
+	if mask.Affects(uint64(len(dst))) {
+		l.split(&transfer{dst, src, mask, false})
 	} else {
-		l.download(t.Host, t.Device)
+		l.download(dst, src)
 	}
 }
 
@@ -71,40 +71,40 @@ func (l *Lane) Store(dst devices.Addr, value uint64) {
 }
 
 // split cuts t into staged stretches and the plain bytes between them.
-func (l *Lane) split(t *Transfer, toDevice bool) {
-	size := uint64(len(t.Host))
-	var issued, begin, end, visited uint64 // the open stretch is t.Host[begin:end]
+func (l *Lane) split(t *transfer) {
+	size := uint64(len(t.host))
+	var issued, begin, end, visited uint64 // the open stretch is t.host[begin:end]
 	first := len(l.words)
-	for w := range t.Mask.Within(t.Offset, t.Offset+size) {
-		at := max(w.Offset, t.Offset) - t.Offset
+	for w := range t.mask.Within(size) {
+		at := max(w.Offset, t.mask.Start) - t.mask.Start
 		if len(l.words) > first && at >= end && (at-end > maxStagedGap || at-begin > maxStretch) {
-			l.issuePart(t, toDevice, issued, begin, end, l.words[first:])
+			l.issuePart(t, issued, begin, end, l.words[first:])
 			issued, first = end, len(l.words)
 		}
 		if len(l.words) == first {
 			begin = at
 		}
-		end = min(w.Offset+shadow.WordSize-t.Offset, size)
+		end = min(w.Offset+shadow.WordSize-t.mask.Start, size)
 		l.words = append(l.words, w)
 		visited++
 	}
 	if visited > 0 {
 		l.shadowsVisited.Add(visited)
-		l.issuePart(t, toDevice, issued, begin, end, l.words[first:])
+		l.issuePart(t, issued, begin, end, l.words[first:])
 	}
-	l.issuePart(t, toDevice, end, size, size, nil)
+	l.issuePart(t, end, size, size, nil)
 }
 
-// issuePart copies t.Host[plain:begin] directly and t.Host[begin:end] staged.
-func (l *Lane) issuePart(t *Transfer, toDevice bool, plain, begin, end uint64, words []shadow.Word) {
-	s := stretch{host: t.Host[begin:end], staged: l.stage(int(end - begin)), offset: t.Offset + begin, words: words}
-	if toDevice {
-		l.upload(t.Device+devices.Addr(plain), t.Host[plain:begin])
+// issuePart copies t.host[plain:begin] directly and t.host[begin:end] staged.
+func (l *Lane) issuePart(t *transfer, plain, begin, end uint64, words []shadow.Word) {
+	s := stretch{host: t.host[begin:end], staged: l.stage(int(end - begin)), offset: t.mask.Start + begin, words: words}
+	if t.toDevice {
+		l.upload(t.device+devices.Addr(plain), t.host[plain:begin])
 		s.gather()
-		l.upload(t.Device+devices.Addr(begin), s.staged)
+		l.upload(t.device+devices.Addr(begin), s.staged)
 	} else {
-		l.download(t.Host[plain:begin], t.Device+devices.Addr(plain))
-		l.download(s.staged, t.Device+devices.Addr(begin))
+		l.download(t.host[plain:begin], t.device+devices.Addr(plain))
+		l.download(s.staged, t.device+devices.Addr(begin))
 		l.restores = append(l.restores, s)
 	}
 	l.restoreIfImmediate()

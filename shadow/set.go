@@ -40,10 +40,11 @@ func (s *Set) Len() int {
 	return s.words.Len()
 }
 
-// A Mask is everything that shields one entry's words. The zero Mask shields none.
+// A Mask shields an entry's words from one transfer. The zero Mask shields none.
 type Mask struct {
 	Attached *Set
 	Layout   *Layout // nil unless the entry is Go memory that holds pointers
+	Start    uint64  // the offset at which the transfer starts
 }
 
 // Affects reports whether a transfer of size bytes has any shadow work to do.
@@ -51,10 +52,10 @@ func (m Mask) Affects(size uint64) bool {
 	return m.Layout != nil || size >= WordSize && m.Attached.Len() > 0
 }
 
-// Within yields the shielded words that overlap the offsets [begin, end), in
+// Within yields the shielded words that a transfer of size bytes touches, in
 // order and in O(log n + k). A Go pointer that is not attached is 0 on the device.
-func (m Mask) Within(begin, end uint64) iter.Seq[Word] {
-	return func(yield func(Word) bool) { m.visit(begin, end, yield) }
+func (m Mask) Within(size uint64) iter.Seq[Word] {
+	return func(yield func(Word) bool) { m.visit(m.Start, m.Start+size, yield) }
 }
 
 func (m Mask) visit(begin, end uint64, yield func(Word) bool) {

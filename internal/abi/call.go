@@ -15,29 +15,30 @@ type Maps struct {
 	Names, Mappers              uintptr // each may be 0
 }
 
-// An Item is one row of Maps, or one component that a mapper pushed.
+// An Item is one component that a mapper pushed.
 type Item struct {
 	Base, Begin uintptr
 	Size, Type  uint64
 	Name        uintptr
 }
 
-// Item returns row i.
-func (m *Maps) Item(i int) Item {
-	at := uintptr(i) * 8
-	item := Item{
-		Base: *raw.Pointer[uintptr](m.Bases + at), Begin: *raw.Pointer[uintptr](m.Begins + at),
-		Size: *raw.Pointer[uint64](m.Sizes + at), Type: *raw.Pointer[uint64](m.Types + at),
-	}
-	if m.Names != 0 {
-		item.Name = *raw.Pointer[uintptr](m.Names + at)
-	}
-	return item
+// Columns returns the arrays that every directive has.
+func (m *Maps) Columns() (bases, begins []uintptr, sizes, types []uint64) {
+	n := int(m.Count)
+	return raw.Slice[uintptr](m.Bases, n), raw.Slice[uintptr](m.Begins, n), raw.Slice[uint64](m.Sizes, n), raw.Slice[uint64](m.Types, n)
 }
 
+// Name returns the address of row i's map name, or 0.
+func (m *Maps) Name(i int) uintptr { return optional(m.Names, i) }
+
 // HasMapper reports whether row i has a user-defined mapper.
-func (m *Maps) HasMapper(i int) bool {
-	return m.Mappers != 0 && *raw.Pointer[uintptr](m.Mappers + uintptr(i)*8) != 0
+func (m *Maps) HasMapper(i int) bool { return optional(m.Mappers, i) != 0 }
+
+func optional(column uintptr, i int) uintptr {
+	if column == 0 {
+		return 0
+	}
+	return *raw.Pointer[uintptr](column + uintptr(i)*8)
 }
 
 // SetBase overwrites row i's base, which is how use_device_ptr gets its result.

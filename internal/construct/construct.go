@@ -102,7 +102,7 @@ func (c *Construct) Reset(kind Kind, device *actors.Device, source Source, unifi
 		*c = Construct{}
 	}
 	c.kind, c.device, c.table, c.source, c.unified = kind, device, device.Table(), source, unified
-	c.Kernel, c.Launch = nil, devices.Launch{Args: c.Launch.Args[:0]}
+	c.Kernel, c.Launch.Args = nil, c.Launch.Args[:0]
 	c.items, c.links, c.updates = c.items[:0], c.links[:0], c.updates[:0]
 	c.types, c.hasLoose, c.created, c.unready = 0, false, 0, false
 	c.step, c.cursor, c.err = stepStart, 0, nil

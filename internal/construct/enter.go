@@ -7,6 +7,7 @@ import (
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/mapping"
 	"github.com/ferry/ferry/queue"
+	"github.com/ferry/ferry/shadow"
 )
 
 // acquire finds or creates each item's entry. Items without a size come last,
@@ -81,17 +82,13 @@ func (c *Construct) refer(it *item, e *mapping.Entry, counts mapping.Refs) bool 
 
 // create inserts an entry for an item. It returns false if another is in the way.
 func (c *Construct) create(it *item) bool {
-	spec := mapping.Spec{
-		Range:   it.span,
-		Base:    it.base,
-		Storage: mapping.NewStorage(it.typ, c.unified),
-		Refs:    mapping.Counts(it.typ) | mapping.Pin,
-		Origin:  c.source.Origin(it.label, it.span),
-	}
+	var spec mapping.Spec
+	spec.Range, spec.Base, spec.Origin = it.span, it.base, c.source.Origin(it.label, it.span)
+	spec.Storage, spec.Refs = mapping.NewStorage(it.typ, c.unified), mapping.Counts(it.typ)|mapping.Pin
 	if spec.Storage == mapping.Shared {
 		spec.Device = devices.Addr(it.span.Begin)
 	}
-	e, inserted := c.table.Insert(spec)
+	e, inserted := c.table.Insert(&spec)
 	if !inserted {
 		return false
 	}
@@ -146,11 +143,11 @@ func (c *Construct) fillPrivate(it *item) {
 	}
 	origin := c.source.Origin(it.label, it.span)
 	if it.device, _ = c.allocate(it, origin); it.device != 0 && it.typ.Has(mapping.To) {
-		t := queue.Transfer{Host: origin.Bytes(it.span.Begin, it.span), Device: it.device}
+		var mask shadow.Mask
 		if origin != nil {
-			t.Mask.Layout = origin.Layout
+			mask.Layout = origin.Layout
 		}
-		c.lane.Upload(t)
+		c.lane.Upload(it.device, origin.Bytes(it.span.Begin, it.span), mask)
 	}
 }
 

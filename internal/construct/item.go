@@ -58,7 +58,7 @@ type link struct {
 //
 // It ignores MEMBER_OF. A member lies in its parent's entry, and counts change
 // once per entry, so the rules need not know which item is whose member.
-func (c *Construct) Add(in Item) int {
+func (c *Construct) Add(in *Item) int {
 	index := len(c.items)
 	t := in.Type & (CompilerBits | SliceHeader | Peek)
 	if t.Has(mapping.Literal) && !t.Has(mapping.PtrAndObj) {
@@ -92,28 +92,44 @@ func (c *Construct) Add(in Item) int {
 	return index
 }
 
+// extend adds an element to a list and returns it with stale contents, for the
+// caller to fill in. Appending a literal builds it on the stack and copies it with
+// wider loads, which stalls the processor: a third of a small region's time.
+func extend[T any](list *[]T) *T {
+	if n := len(*list); n < cap(*list) {
+		*list = (*list)[:n+1]
+	} else {
+		*list = append(*list, *new(T))
+	}
+	return &(*list)[len(*list)-1]
+}
+
 func (c *Construct) addItem(base mapping.HostAddr, span mapping.Range, t mapping.Type, label uintptr) {
-	c.items = append(c.items, item{span: span, base: base, typ: t, label: label, use: none})
+	it := extend(&c.items)
+	it.span, it.base, it.typ, it.label, it.use, it.device = span, base, t, label, none, 0
 	c.types |= t
 }
 
-func (c *Construct) addLink(in Item, t mapping.Type, width uint64, pointeeItem int32) mapping.Range {
+func (c *Construct) addLink(in *Item, t mapping.Type, width uint64, pointeeItem int32) mapping.Range {
 	slot := mapping.Range{Begin: in.Base, End: in.Base + mapping.HostAddr(width)}
 	if c.kind == Enter || c.kind == Region {
-		c.links = append(c.links, link{slot: slot, pointee: in.Begin, typ: t, label: in.Label, item: pointeeItem})
+		l := extend(&c.links)
+		l.slot, l.pointee, l.typ, l.label, l.item = slot, in.Begin, t, in.Label, pointeeItem
 		c.types |= t & (mapping.Always | mapping.PtrAndObj)
 	}
 	return slot
 }
 
 // AddMapped appends an item that has a user-defined mapper, and the components
-// that the mapper made of it. It returns the item's index for DeviceBase.
+// that the mapper made of it. It returns the item's index for DeviceBase, and
+// overwrites the types of both.
 //
 // The compiler hands the item's map type down to the components, but not its
 // modifiers, nor delete. They apply all the same (OpenMP 5.2, section 5.8.8).
-func (c *Construct) AddMapped(in Item, components []Item) int {
+func (c *Construct) AddMapped(in *Item, components []Item) int {
 	inherited := in.Type & (mapping.Always | mapping.Close | mapping.OmpxHold | mapping.Delete)
-	for i, component := range components {
+	for i := range components {
+		component := &components[i]
 		component.Type = component.Type&CompilerBits&^(mapping.TargetParam|mapping.ReturnParam) | inherited
 		if !component.Type.Has(mapping.PtrAndObj) {
 			component.Type |= in.Type & mapping.Implicit

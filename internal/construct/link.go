@@ -11,13 +11,16 @@ import (
 
 // resolveLinks keeps the links that are to be attached, and pins both their ends.
 func (c *Construct) resolveLinks() {
-	kept := c.links[:0]
+	kept := 0
 	for i := range c.links {
-		if l := &c.links[i]; c.resolve(l) {
-			kept = append(kept, *l)
+		if c.resolve(&c.links[i]) {
+			if kept != i {
+				c.links[kept] = c.links[i]
+			}
+			kept++
 		}
 	}
-	c.links = kept
+	c.links = c.links[:kept]
 }
 
 func (c *Construct) resolve(l *link) bool {
@@ -113,6 +116,6 @@ func (c *Construct) planAttachment(l *link, host []byte) {
 			value = binary.NativeEndian.Uint64(host[offset:])
 		}
 		at := l.slot.Begin + mapping.HostAddr(offset)
-		c.plan(update{kind: kind, use: l.holder, span: mapping.Range{Begin: at, End: at + shadow.WordSize}, value: value, label: l.label})
+		c.plan(kind, l.holder, mapping.Range{Begin: at, End: at + shadow.WordSize}, value, l.label)
 	}
 }

@@ -43,12 +43,13 @@ func (c *Construct) planCopy(it *item, kind updateKind) {
 			return
 		}
 	}
-	c.plan(update{kind: kind, use: it.use, span: span, label: it.label})
+	c.plan(kind, it.use, span, 0, it.label)
 }
 
-func (c *Construct) plan(u update) {
-	c.uses[u.use].lastUpdate = int32(len(c.updates))
-	c.updates = append(c.updates, u)
+func (c *Construct) plan(kind updateKind, use int32, span mapping.Range, value uint64, label uintptr) {
+	c.uses[use].lastUpdate = int32(len(c.updates))
+	u := extend(&c.updates)
+	u.kind, u.use, u.span, u.value, u.label = kind, use, span, value, label
 }
 
 func (c *Construct) clearUpdates() {
@@ -63,9 +64,9 @@ func (c *Construct) clearUpdates() {
 func (c *Construct) issue(u *update) {
 	switch e := c.uses[u.use].entry; u.kind {
 	case upload:
-		c.lane.Upload(e.Transfer(u.span))
+		c.lane.Upload(e.Translate(u.span.Begin), e.Bytes(u.span), e.Mask(u.span.Begin))
 	case download:
-		c.lane.Download(e.Transfer(u.span))
+		c.lane.Download(e.Bytes(u.span), e.Translate(u.span.Begin), e.Mask(u.span.Begin))
 	case attach, attachIfChanged:
 		if e.Attach(u.span.Begin, u.value) || u.kind == attach {
 			c.lane.Store(e.Translate(u.span.Begin), u.value)

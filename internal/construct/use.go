@@ -62,7 +62,9 @@ func (s *useSet) useOf(e *mapping.Entry) int32 {
 }
 
 func (s *useSet) addUse(e *mapping.Entry, held mapping.Refs, label uintptr, isNew bool) int32 {
-	s.uses = append(s.uses, use{entry: e, held: held, label: label, lastUpdate: none, isNew: isNew})
+	u := extend(&s.uses)
+	u.entry, u.held, u.drop, u.label, u.released = e, held, 0, label, mapping.Release{}
+	u.lastUpdate, u.isNew, u.copiesOut, u.turn = none, isNew, false, turnUnasked
 	return int32(len(s.uses) - 1)
 }
 

@@ -100,26 +100,23 @@ func (d *directive) chooseKernel(call *abi.Call) error {
 
 func (d *directive) addItems(call *abi.Call) {
 	d.returns = d.returns[:0]
-	for row := range int(call.Maps.Count) {
-		item, index := toItem(call.Maps.Item(row)), 0
+	bases, begins, sizes, types := call.Maps.Columns()
+	var item construct.Item
+	for row := range bases {
+		item.Base, item.Begin, item.Size = mapping.HostAddr(bases[row]), mapping.HostAddr(begins[row]), sizes[row]
+		item.Type, item.Label = mapping.Type(types[row])&construct.CompilerBits, call.Maps.Name(row)
+		var index int
 		if item.Type.Has(mapping.Attach) && d.runtime.settings.AttachAlways {
 			item.Type |= mapping.Always
 		}
 		if call.Maps.HasMapper(row) {
-			index = d.AddMapped(item, asItems(call.ComponentsOf(row)))
+			index = d.AddMapped(&item, asItems(call.ComponentsOf(row)))
 		} else {
-			index = d.Add(item)
+			index = d.Add(&item)
 		}
 		if item.Type.Has(mapping.ReturnParam) && call.Directive == abi.DataBegin {
 			d.returns = append(d.returns, returnParam{row, index})
 		}
-	}
-}
-
-func toItem(item abi.Item) construct.Item {
-	return construct.Item{
-		Base: mapping.HostAddr(item.Base), Begin: mapping.HostAddr(item.Begin),
-		Size: item.Size, Type: mapping.Type(item.Type) & construct.CompilerBits, Label: item.Name,
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/ferry/ferry/internal/raw"
 	"github.com/ferry/ferry/mapping"
 	"github.com/ferry/ferry/queue"
+	"github.com/ferry/ferry/shadow"
 )
 
 // blockAlign is the alignment of omp_target_alloc: that of the widest vector type.
@@ -96,11 +97,11 @@ func (c *copier) copy(pieces []piece) error {
 		return nil
 	case c.src == nil:
 		return c.each(c.dst, pieces, func(lane *queue.Lane, p piece) {
-			lane.Upload(queue.Transfer{Host: raw.Bytes(p.src, p.size), Device: devices.Addr(p.dst)})
+			lane.Upload(devices.Addr(p.dst), raw.Bytes(p.src, p.size), shadow.Mask{})
 		})
 	case c.dst == nil:
 		return c.each(c.src, pieces, func(lane *queue.Lane, p piece) {
-			lane.Download(queue.Transfer{Host: raw.Bytes(p.dst, p.size), Device: devices.Addr(p.src)})
+			lane.Download(raw.Bytes(p.dst, p.size), devices.Addr(p.src), shadow.Mask{})
 		})
 	case c.dst == c.src:
 		return c.each(c.dst, pieces, func(lane *queue.Lane, p piece) {
@@ -134,13 +135,13 @@ func (c *copier) relay(p piece) error {
 	for done := uint64(0); done < p.size; done += relaySize {
 		buffer := c.thread.relay[:min(relaySize, p.size-done)]
 		err := c.thread.run(c.src, queue.Issue(func(lane *queue.Lane) {
-			lane.Download(queue.Transfer{Host: buffer, Device: devices.Addr(p.src + done)})
+			lane.Download(buffer, devices.Addr(p.src+done), shadow.Mask{})
 		}))
 		if err != nil {
 			return err
 		}
 		err = c.thread.run(c.dst, queue.Issue(func(lane *queue.Lane) {
-			lane.Upload(queue.Transfer{Host: buffer, Device: devices.Addr(p.dst + done)})
+			lane.Upload(devices.Addr(p.dst+done), buffer, shadow.Mask{})
 		}))
 		if err != nil {
 			return err
