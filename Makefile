@@ -4,7 +4,6 @@ LIBRARY := build/lib/$(SONAME)
 OFFLOAD := -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu
 CLANG_PACKAGES := clang-22 clang-tools-22 libomp-22-dev liboffload-22-dev
 GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
-C_SOURCES := $(wildcard cmd/libomptarget/*.[ch] devices/*/*.[ch] examples/*/*.c)
 
 # The linker finds exports.map through the package's -L flag. The references to
 # libomp are weak, hence --no-as-needed.
@@ -31,14 +30,13 @@ demo: all
 
 test: all
 	@scripts/need $(CLANG_PACKAGES) libstdc++-12-dev
-	go test -race ./...
+	go test -race -count=1 ./...
 
 lint:
-	@scripts/need gcc libc6-dev clang-format-22 clang-tidy-22 shellcheck
+	@scripts/need gcc libc6-dev $(CLANG_PACKAGES) clang-format-22 clang-tidy-22 shellcheck
 	go vet ./...
 	go run $(GOLANGCI_LINT) run
-	clang-format-22 --dry-run --Werror $(C_SOURCES)
-	scripts/tidy-c
+	scripts/lint-c
 	shellcheck scripts/* .ci/run
 
 clean:

@@ -108,8 +108,8 @@ func (n *node) keepOpen() bool {
 }
 
 func (n *node) empty() bool {
-	for i := range n.children {
-		if n.children[i].Load() != nil {
+	for i := range HostAddr(fanout) {
+		if n.leaf(i).Load() != nil { // of either kind: a node is at least as large as a shard
 			return false
 		}
 	}

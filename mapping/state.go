@@ -4,6 +4,7 @@ package mapping
 // failed copy-back returns a Draining entry to Ready.
 type Stage uint8
 
+// The stages.
 const (
 	pending  Stage = iota // published, and not yet known to overlap no other entry
 	Filling               // its creator is allocating and copying

@@ -42,7 +42,7 @@ func (e *PanicError) Unwrap() error {
 	return err
 }
 
-// Recover, when deferred, turns a panic into a PanicError in *err.
+// Recover turns a panic into a PanicError in *err. It must be deferred.
 func Recover(err *error) {
 	if value := recover(); value != nil {
 		*err = &PanicError{Value: value, Stack: debug.Stack()}

@@ -53,6 +53,9 @@ func ferryDo(call *C.struct_ferry_call) int32 {
 //export ferryFinish
 func ferryFinish(thread uint64) int32 { return int32(library.Finish(thread)) }
 
+//export ferryQuery
+func ferryQuery(slot uintptr) int32 { return int32(library.Query(slot)) }
+
 //export ferryAlloc
 func ferryAlloc(thread, size uint64, device int64, block *uint64) int32 {
 	address, status := library.Alloc(thread, size, device)

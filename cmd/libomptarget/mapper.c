@@ -1,4 +1,4 @@
-//go:build linux && amd64
+// go:build linux && amd64
 
 // User-defined mappers are the program's code, so they run here and not under Go.
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-//go:build linux && amd64
+// go:build linux && amd64
 
 // Registration of device images, and the device count that follows from it.
 #include <stdatomic.h>

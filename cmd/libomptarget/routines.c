@@ -1,4 +1,4 @@
-//go:build linux && amd64
+// go:build linux && amd64
 
 // The device memory routines that programs call.
 #include <stdio.h>
@@ -26,8 +26,8 @@ int omp_target_memcpy(void *dst, const void *src, size_t length, size_t dst_offs
     (void)fprintf(stderr, "omptarget error: omp_target_memcpy: the %s is null\n", dst ? "source" : "destination");
     return -1;
   }
-  return result(ferryMemcpy(ferry_enter()->number, (uintptr_t)dst + dst_offset, dst_device,
-                            (uintptr_t)src + src_offset, src_device, length));
+  return result(ferryMemcpy(ferry_enter()->number, (uintptr_t)dst + dst_offset, dst_device, (uintptr_t)src + src_offset,
+                            src_device, length));
 }
 
 int omp_target_is_present(const void *pointer, int device) {

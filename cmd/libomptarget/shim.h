@@ -33,6 +33,7 @@ struct ferry_call {
   int64_t device;
   uint32_t directive, nowait;
   struct ferry_maps maps;
+  void **async_slot;
 
   struct ferry_component *components;
   uint64_t *component_ends;

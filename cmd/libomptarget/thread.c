@@ -1,4 +1,4 @@
-//go:build linux && amd64
+// go:build linux && amd64
 
 // The state that the shim keeps for each of the program's threads.
 #include <pthread.h>

@@ -1,9 +1,9 @@
-//go:build cgo
-
-#include "image.h"
+// go:build cgo
 
 #include <dlfcn.h>
 #include <stdio.h>
+
+#include "image.h"
 
 void *ferry_open_image(const char *path, char *problem, size_t capacity) {
   void *image = dlopen(path, RTLD_NOW | RTLD_LOCAL);

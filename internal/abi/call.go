@@ -54,6 +54,8 @@ type Call struct {
 	Directive Directive
 	Nowait    uint32
 	Maps      Maps
+	// AsyncSlot, if not 0, is where libomp keeps the handle of a deferred task.
+	AsyncSlot uintptr
 
 	// The shim has run the mappers. Row i's components end at ComponentEnds[i].
 	Components, ComponentEnds uintptr

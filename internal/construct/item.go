@@ -81,6 +81,11 @@ func (c *Construct) Add(in *Item) int {
 		}
 	case t.Has(mapping.Literal):
 		// A lambda's capture: the field at the base refers to the object at begin.
+		// For a captured this, clang gives the field's own address instead, and LLVM
+		// leaves the host's pointer in place.
+		if in.Begin == in.Base {
+			in.Begin = *raw.Pointer[mapping.HostAddr](in.Base)
+		}
 		c.addLink(in, t, shadow.WordSize, none)
 	default:
 		// map(s.p[0:4]) in a mapper is (&s.p, s.p, 16, to|PtrAndObj).

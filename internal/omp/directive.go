@@ -40,6 +40,11 @@ func (r *Runtime) Do(call *abi.Call) Status {
 		}
 	}
 	d.addItems(call)
+	if call.AsyncSlot != 0 && call.Entry == 0 && d.worthDeferring(call) {
+		t.directives[t.depth] = &directive{runtime: r}
+		r.deferDirective(d, call.AsyncSlot)
+		return OK
+	}
 	if err = t.run(d.device, &d.Construct); err != nil {
 		return d.fatal(err)
 	}

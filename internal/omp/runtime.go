@@ -46,8 +46,10 @@ type Runtime struct {
 	policy  atomic.Int32
 	unified atomic.Bool
 
-	origins *xsync.MapOf[uintptr, *mapping.Origin] // by the address of the map name
-	warned  *xsync.MapOf[any, struct{}]            // the directives that have had their warning
+	origins  *xsync.MapOf[uintptr, *mapping.Origin] // by the address of the map name
+	warned   *xsync.MapOf[any, struct{}]            // the directives that have had their warning
+	deferred *xsync.MapOf[uint64, *deferral]        // by the handle that libomp holds
+	handles  atomic.Uint64
 
 	// registry guards what follows and the writing of the lists above. It is held
 	// for a few assignments at a time, and never by a construct on a known thread.
@@ -64,6 +66,7 @@ func New(getenv func(string) string, stderr io.Writer) *Runtime {
 		stderr:   stderr,
 		origins:  xsync.NewMapOf[uintptr, *mapping.Origin](),
 		warned:   xsync.NewMapOf[any, struct{}](),
+		deferred: xsync.NewMapOf[uint64, *deferral](),
 		binaries: map[uintptr][]placement{},
 	}
 	r.devices.Store(new([]*device))

@@ -1,0 +1,63 @@
+package main
+
+import (
+	"debug/elf"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ferry/ferry/internal/library"
+	"github.com/ferry/ferry/internal/omp"
+	"github.com/ferry/ferry/internal/settings"
+)
+
+func infoCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "info",
+		Short: "List the devices and the settings in force",
+		Args:  cobra.NoArgs,
+		RunE:  func(command *cobra.Command, _ []string) error { return printInfo(command.OutOrStdout()) },
+	}
+}
+
+func printInfo(out io.Writer) error {
+	var text strings.Builder
+	if dir, err := library.Dir(); err != nil {
+		fmt.Fprintf(&text, "Library: %v\n", err)
+	} else {
+		fmt.Fprintf(&text, "Library: %s/%s\n", dir, library.Soname)
+	}
+
+	inForce, all := settings.Read(os.Getenv)
+	text.WriteString("\nDevices for a program with x86-64 device code:\n")
+	if inForce.Offload == "disabled" {
+		text.WriteString("  none, because OMP_TARGET_OFFLOAD is disabled\n")
+	} else {
+		for number, driver := range omp.Drivers(elf.EM_X86_64) {
+			fmt.Fprintf(&text, "  %d\t%s\tUID %s\n", number, driver.Info().Name, driver.Info().UID)
+		}
+	}
+
+	text.WriteString("\nSettings:\n")
+	var problems []string
+	for _, setting := range all {
+		value := setting.Value
+		if !setting.IsSet {
+			value += " (unset)"
+		}
+		fmt.Fprintf(&text, "  %s\t%s\t%s\n", setting.Name, value, setting.Meaning)
+		if setting.Err != nil {
+			problems = append(problems, fmt.Sprintf("\nWarning: %v\n", setting.Err))
+		}
+	}
+
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	if _, err := io.WriteString(table, text.String()+strings.Join(problems, "")); err != nil {
+		return err
+	}
+	return table.Flush()
+}

@@ -1,0 +1,66 @@
+package host
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/drivertest"
+)
+
+func TestContract(t *testing.T) {
+	drivertest.Run(t, func() devices.Driver { return New(0) })
+}
+
+func TestEachSizeGetsTheSmallestClassThatHoldsIt(t *testing.T) {
+	for class := range classCount {
+		size := classSize(class)
+		require.Equal(t, class, classOf(size))
+		require.Equal(t, class+1, classOf(size+1))
+	}
+	assert.EqualValues(t, maxCachedBlock, classSize(cachedClasses-1))
+	assert.EqualValues(t, maxBlock, classSize(classCount-1))
+}
+
+func openDriver(t *testing.T) *driver {
+	d := &driver{}
+	require.NoError(t, d.Open())
+	t.Cleanup(func() {
+		assert.NoError(t, d.Close())
+		assert.Zero(t, d.heap.mappings.Size())
+	})
+	return d
+}
+
+func TestBlocksFreedOnOneQueueServeAnother(t *testing.T) {
+	d := openDriver(t)
+	producer, consumer := drivertest.NewQueue(t, d), drivertest.NewQueue(t, d)
+	for range 100000 {
+		block, err := producer.Alloc(1024)
+		require.NoError(t, err)
+		consumer.Free(block, 1024)
+	}
+	assert.Equal(t, 1, d.heap.mappings.Size(), "one arena is enough")
+}
+
+func TestIdleLargeBlocksAreReusedAndBounded(t *testing.T) {
+	d := openDriver(t)
+	q := drivertest.NewQueue(t, d)
+	for size := uint64(256 << 20); size <= 1<<30; size += 128 << 20 {
+		block, err := q.Alloc(size)
+		require.NoError(t, err)
+		q.Free(block, size)
+		again, err := q.Alloc(size)
+		require.NoError(t, err)
+		assert.Equal(t, block, again)
+		q.Free(again, size)
+		assert.LessOrEqual(t, d.heap.idleLarge.Load(), int64(maxIdleLarge))
+	}
+}
+
+func TestACorruptImageIsAnError(t *testing.T) {
+	_, err := openDriver(t).Load([]byte("\x7fELF and then nonsense"))
+	require.Error(t, err)
+}

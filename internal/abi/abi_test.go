@@ -1,0 +1,35 @@
+package abi
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestLocations(t *testing.T) {
+	for text, want := range map[string]Location{
+		";src/a.c;main;12;3;;":     {"src/a.c", 12, 3},
+		";odd;name.c;main;12;3;;":  {"odd;name.c", 12, 3},
+		";größe %s.c;f;1;2;;":      {"größe %s.c", 1, 2},
+		";a\x1b[2J\nb.c;f;1;2;;":   {`a\x1b[2J\nb.c`, 1, 2},
+		";unknown;unknown;0;0;;":   {},
+		"":                         {},
+		"no separators whatsoever": {},
+	} {
+		assert.Equal(t, want, ParseLocation(text), "%q", text)
+	}
+}
+
+func TestNames(t *testing.T) {
+	for text, want := range map[string]string{
+		";a[0:n / 2];src/a.c;12;3;;": "a[0:n / 2]",
+		";s.f;a.c;12;3;;":            "s.f",
+		";s.p;<stdin>;1;1;;":         "s.p",
+		";x;odd;name.c;12;3;;":       "x",
+		";/src/a.f90;grid%u;12;3;;":  "grid%u",
+		";unknown;unknown;0;0;;":     "",
+		"":                           "",
+	} {
+		assert.Equal(t, want, ParseName(text), "%q", text)
+	}
+}

@@ -1,0 +1,116 @@
+package construct
+
+import (
+	"testing"
+	"unsafe"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+	"golang.org/x/sys/unix"
+
+	"github.com/ferry/ferry/actors"
+	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/raw"
+	"github.com/ferry/ferry/mapping"
+	"github.com/ferry/ferry/queue"
+	"github.com/ferry/ferry/shadow"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// A rig is a device and a stream for a test. Its host memory is outside the Go
+// heap, as a C program's is.
+type rig struct {
+	t       testing.TB
+	device  *actors.Device
+	stream  *actors.Stream
+	unified bool
+
+	names    []string // by label
+	warnings []*Error
+}
+
+func newRig(t testing.TB, driver devices.Driver) *rig {
+	r := &rig{t: t, device: actors.NewSystem(nil).NewDevice(driver), names: []string{""}}
+	r.stream = r.newStream()
+	t.Cleanup(func() { assert.NoError(t, r.device.Close()) })
+	return r
+}
+
+func (r *rig) newStream() *actors.Stream {
+	stream, err := r.device.NewStream()
+	require.NoError(r.t, err)
+	return stream
+}
+
+func (r *rig) Origin(label uintptr, _ mapping.Range) *mapping.Origin {
+	return &mapping.Origin{Name: r.names[label]}
+}
+
+func (r *rig) Warn(err *Error) { r.warnings = append(r.warnings, err) }
+
+// words returns n zeroed words of host memory that start on a page.
+func (r *rig) words(n int) []uint64 {
+	pages, err := unix.Mmap(-1, 0, 8*n, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+	require.NoError(r.t, err)
+	r.t.Cleanup(func() { assert.NoError(r.t, unix.Munmap(pages)) })
+	return raw.Slice[uint64](uintptr(unsafe.Pointer(&pages[0])), n)
+}
+
+func addressOf(words []uint64) mapping.HostAddr {
+	return mapping.HostAddr(unsafe.Pointer(unsafe.SliceData(words)))
+}
+
+func section(t mapping.Type, words []uint64) Item {
+	return Item{Base: addressOf(words), Begin: addressOf(words), Size: 8 * uint64(len(words)), Type: t}
+}
+
+// pointee sets the pointer in slot[0] to words, and returns the item that maps and attaches them.
+func pointee(slot, words []uint64) Item {
+	slot[0] = uint64(addressOf(words))
+	item := section(mapping.To|mapping.PtrAndObj, words)
+	item.Base = addressOf(slot)
+	return item
+}
+
+func (r *rig) construct(kind Kind, items ...Item) *Construct {
+	c := new(Construct)
+	c.Reset(kind, r.device, r, r.unified)
+	for _, item := range items {
+		c.Add(&item)
+	}
+	return c
+}
+
+func (r *rig) run(kind Kind, items ...Item) {
+	require.NoError(r.t, r.stream.Run(r.construct(kind, items...)))
+}
+
+func (r *rig) translate(words []uint64) devices.Addr {
+	address, mapped := r.device.Translate(addressOf(words))
+	require.True(r.t, mapped)
+	return address
+}
+
+func (r *rig) read(address devices.Addr, n int) []uint64 {
+	words := make([]uint64, n)
+	require.NoError(r.t, r.stream.Run(queue.Issue(func(lane *queue.Lane) {
+		lane.Download(unsafe.Slice((*byte)(unsafe.Pointer(&words[0])), 8*n), address, shadow.Mask{})
+	})))
+	return words
+}
+
+func (r *rig) write(address devices.Addr, value uint64) {
+	require.NoError(r.t, r.stream.Run(queue.Issue(func(lane *queue.Lane) { lane.Store(address, value) })))
+}
+
+func (r *rig) requireNothingMapped() {
+	for e := range r.device.Table().All() {
+		require.Fail(r.t, "an entry is left", "%v", e.Range())
+	}
+	stats := r.device.Stats()
+	require.Equal(r.t, stats.AllocatedBytes, stats.FreedBytes, "device memory has leaked")
+}
+
+func isPending(f *queue.Future) bool { return !hasEnded(f) }

@@ -1,0 +1,12 @@
+package fakedevice
+
+import (
+	"testing"
+
+	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/drivertest"
+)
+
+func TestContract(t *testing.T) {
+	drivertest.Run(t, func() devices.Driver { return new(Driver) })
+}

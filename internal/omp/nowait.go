@@ -1,0 +1,64 @@
+package omp
+
+import (
+	"time"
+
+	"github.com/ferry/ferry/internal/abi"
+	"github.com/ferry/ferry/internal/raw"
+	"github.com/ferry/ferry/queue"
+)
+
+// A deferral is a nowait directive that a stream actor is running.
+type deferral struct {
+	directive *directive
+	done      *queue.Future
+}
+
+// minDeferredBytes takes about as long to copy as it takes to hand a directive
+// to another thread and hear back.
+const minDeferredBytes = 1 << 20
+
+// worthDeferring reports whether a nowait directive should go to a stream actor.
+// The caller is a helper thread of libomp, which has already deferred the task.
+// If the work is brief, that thread would only wait for it, so it does it itself.
+func (d *directive) worthDeferring(call *abi.Call) bool {
+	if !d.device.Info().Immediate {
+		return true
+	}
+	_, _, sizes, _ := call.Maps.Columns()
+	var total uint64
+	for _, size := range sizes {
+		total += size
+	}
+	return total >= minDeferredBytes
+}
+
+func (r *Runtime) deferDirective(d *directive, slot uintptr) {
+	handle := r.handles.Add(1)
+	r.deferred.Store(handle, &deferral{d, d.device.Submit(&d.Construct)})
+	*raw.Pointer[uint64](slot) = handle
+}
+
+// queryPatience is how long a query waits. libomp asks again at once, and would
+// otherwise spin on the processor that the work needs.
+const queryPatience = 200 * time.Microsecond
+
+// Query is __tgt_target_nowait_query. It clears the slot once the directive has ended.
+func (r *Runtime) Query(slot uintptr) Status {
+	handle := raw.Pointer[uint64](slot)
+	pending, known := r.deferred.Load(*handle)
+	if !known {
+		return r.fatalf("__tgt_target_nowait_query: %#x is not the handle of a deferred directive", *handle)
+	}
+	select {
+	case <-pending.done.Done():
+	case <-time.After(queryPatience):
+		return OK
+	}
+	r.deferred.Delete(*handle)
+	*handle = 0
+	if err := pending.done.Wait(); err != nil {
+		return pending.directive.fatal(err)
+	}
+	return OK
+}

@@ -1,0 +1,37 @@
+package settings
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func readOne(name, text string) (Settings, error) {
+	s, all := Read(func(asked string) string { return map[string]string{name: text}[asked] })
+	var err error
+	for _, setting := range all {
+		err = errors.Join(err, setting.Err)
+	}
+	return s, err
+}
+
+func TestOrdinarySpellingsAgree(t *testing.T) {
+	for text, want := range map[string]bool{"1": true, "TRUE": true, "yes": true, "On": true, "0": false, "False": false, "": false} {
+		s, err := readOne("LIBOMPTARGET_TREAT_ATTACH_AUTO_AS_ALWAYS", " "+text+"\r")
+		require.NoError(t, err)
+		assert.Equal(t, want, s.AttachAlways, "%q", text)
+	}
+	for _, text := range []string{"10", "010", "+10", " 10 ", "0xA"} {
+		s, err := readOne("OMP_DEFAULT_DEVICE", text)
+		require.NoError(t, err)
+		assert.Equal(t, 10, s.DefaultDevice, "%q", text)
+	}
+}
+
+func TestAMalformedValueIsNamedAndIgnored(t *testing.T) {
+	s, err := readOne("OMP_TARGET_OFFLOAD", "sometimes")
+	require.EqualError(t, err, `OMP_TARGET_OFFLOAD="sometimes" is ignored: expected one of default, mandatory, disabled`)
+	assert.Equal(t, "default", s.Offload)
+}
