@@ -31,6 +31,7 @@ demo: all
 test: all
 	@scripts/need $(CLANG_PACKAGES) libstdc++-12-dev
 	go test -race -count=1 ./...
+	GOGC=1 GOEXPERIMENT=cgocheck2 go test -count=1 -run TestDeep .
 
 lint:
 	@scripts/need gcc libc6-dev $(CLANG_PACKAGES) clang-format-22 clang-tidy-22 shellcheck

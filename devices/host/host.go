@@ -12,8 +12,8 @@ import (
 	"github.com/ferry/ferry/internal/raw"
 )
 
-// Count is how many host devices an OpenMP program gets, as with LLVM.
-const Count = 4
+// Drivers returns the usual host devices. There are four, as with LLVM.
+func Drivers() []devices.Driver { return []devices.Driver{New(0), New(1), New(2), New(3)} }
 
 // A Runner is a kernel that a host device can launch.
 type Runner interface {

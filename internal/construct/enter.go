@@ -143,11 +143,7 @@ func (c *Construct) fillPrivate(it *item) {
 	}
 	origin := c.source.Origin(it.label, it.span)
 	if it.device, _ = c.allocate(it, origin); it.device != 0 && it.typ.Has(mapping.To) {
-		var mask shadow.Mask
-		if origin != nil {
-			mask.Layout = origin.Layout
-		}
-		c.lane.Upload(it.device, origin.Bytes(it.span.Begin, it.span), mask)
+		c.lane.Upload(it.device, origin.Bytes(it.span.Begin, it.span), shadow.Mask{})
 	}
 }
 

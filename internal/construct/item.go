@@ -20,9 +20,8 @@ const (
 	// CompilerBits are the bits of a compiler's type that an Item may have.
 	CompilerBits mapping.Type = 1<<32 - 1
 
-	// SliceHeader marks the attachment of a Go slice. Its capacity on the device
-	// is its length, so that a kernel cannot reslice beyond what was mapped.
-	SliceHeader mapping.Type = 1 << 32
+	// goHeader marks the link of a Go pointer, string or slice.
+	goHeader mapping.Type = 1 << 32
 	// Peek marks an item that is only translated: it maps and counts nothing.
 	Peek mapping.Type = 1 << 33
 	// pointerHalf marks the pointer of a PtrAndObj item, which follows its pointee.
@@ -47,6 +46,7 @@ func (it *item) loose() bool { return it.span.Begin == it.span.End || it.typ.Has
 type link struct {
 	slot    mapping.Range // the pointer, or the descriptor that starts with it
 	pointee mapping.HostAddr
+	length  uint64 // of a goHeader link
 	typ     mapping.Type
 	label   uintptr
 	item    int32 // of a PtrAndObj link: the pointee's item; otherwise none
@@ -60,7 +60,7 @@ type link struct {
 // once per entry, so the rules need not know which item is whose member.
 func (c *Construct) Add(in *Item) int {
 	index := len(c.items)
-	t := in.Type & (CompilerBits | SliceHeader | Peek)
+	t := in.Type & (CompilerBits | Peek)
 	if t.Has(mapping.Literal) && !t.Has(mapping.PtrAndObj) {
 		c.addItem(in.Base, mapping.Range{}, t, in.Label)
 		return index
@@ -125,6 +125,16 @@ func (c *Construct) addLink(in *Item, t mapping.Type, width uint64, pointeeItem 
 	return slot
 }
 
+// AddHeader appends the attachment of the Go pointer, string or slice in slot. On
+// the device it will refer to length elements at pointee. A slice's capacity there
+// is its length, so that no kernel can reslice beyond what was mapped.
+func (c *Construct) AddHeader(slot mapping.Range, pointee mapping.HostAddr, length uint64, label uintptr) {
+	if c.kind == Enter || c.kind == Region {
+		c.addLink(&Item{Base: slot.Begin, Begin: pointee, Label: label}, mapping.PtrAndObj|goHeader, slot.Size(), none)
+		c.links[len(c.links)-1].length = length
+	}
+}
+
 // AddMapped appends an item that has a user-defined mapper, and the components
 // that the mapper made of it. It returns the item's index for DeviceBase, and
 // overwrites the types of both.
@@ -152,6 +162,14 @@ func (c *Construct) AddMapped(in *Item, components []Item) int {
 		return c.Add(in)
 	}
 	return len(c.items)
+}
+
+// Ignore takes the given bits from the types of all the items so far.
+func (c *Construct) Ignore(bits mapping.Type) {
+	for i := range c.items {
+		c.items[i].typ &^= bits
+	}
+	c.types &^= bits
 }
 
 // keepAddresses makes DeviceBase work after the construct has let go of its entries.

@@ -40,6 +40,9 @@ func (c *Construct) resolve(l *link) bool {
 		return false
 	}
 	l.holder, l.target = c.pin(holder, l.label), c.pin(c.find(pointee), l.label)
+	if l.holder != none && l.typ.Has(goHeader) {
+		return l.pointee != 0 || !c.uses[l.holder].isNew // new Go storage holds nil already
+	}
 	return l.holder != none && l.target != none && mapping.Attaches(l.typ, c.eitherNew(l))
 }
 
@@ -93,9 +96,9 @@ func (c *Construct) planLinks() {
 // deviceValue translates the pointer at the start of host. A pointer whose
 // pointee is absent, such as that of an unallocated Fortran array, keeps its value.
 func (c *Construct) deviceValue(l *link, host []byte) uint64 {
-	value := mapping.HostAddr(binary.NativeEndian.Uint64(host))
-	if l.typ.Has(mapping.Literal) {
-		value = l.pointee
+	value := l.pointee
+	if !l.typ.Has(mapping.Literal | goHeader) {
+		value = mapping.HostAddr(binary.NativeEndian.Uint64(host))
 	}
 	if l.target == none {
 		return uint64(value)
@@ -111,8 +114,9 @@ func (c *Construct) planAttachment(l *link, host []byte) {
 	}
 	value := c.deviceValue(l, host)
 	for offset := 0; offset+shadow.WordSize <= len(host); offset += shadow.WordSize {
-		isCapacity := offset == 2*shadow.WordSize && l.typ.Has(SliceHeader)
-		if offset > 0 && !isCapacity {
+		if offset > 0 && l.typ.Has(goHeader) {
+			value = l.length
+		} else if offset > 0 {
 			value = binary.NativeEndian.Uint64(host[offset:])
 		}
 		at := l.slot.Begin + mapping.HostAddr(offset)

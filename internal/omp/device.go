@@ -35,13 +35,11 @@ func machineOf(image []byte) elf.Machine {
 }
 
 // Drivers returns the devices that a program gets if it has an image for machine.
-func Drivers(machine elf.Machine) (drivers []devices.Driver) {
+func Drivers(machine elf.Machine) []devices.Driver {
 	if machine == elf.EM_X86_64 {
-		for i := range host.Count {
-			drivers = append(drivers, host.New(i))
-		}
+		return host.Drivers()
 	}
-	return drivers
+	return nil
 }
 
 // devicesFor returns the devices that run images for machine, and numbers them

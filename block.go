@@ -1,0 +1,157 @@
+package ferry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/mapping"
+	"github.com/ferry/ferry/queue"
+	"github.com/ferry/ferry/shadow"
+)
+
+// A block is the allocation behind some Buffers.
+type block struct {
+	device  *Device
+	address devices.Addr
+	size    uint64
+	users   atomic.Int64 // operations in flight and associations, or freed
+
+	mu         sync.Mutex
+	associated map[unsafe.Pointer]struct{}
+}
+
+const freed = -1
+
+var errFreed = errors.New("the buffer has been freed, or was never allocated")
+
+func (b *block) acquire() error {
+	for b != nil {
+		users := b.users.Load()
+		if users == freed {
+			break
+		}
+		if b.users.CompareAndSwap(users, users+1) {
+			return nil
+		}
+	}
+	return errFreed
+}
+
+func (b *block) acquireOn(d *Device) error {
+	if b != nil && b.device != d {
+		return fmt.Errorf("the buffer is on another device, number %d of its runtime", b.device.number)
+	}
+	return b.acquire()
+}
+
+func (b *block) release() { b.users.Add(-1) }
+
+func (b *block) retire() error {
+	switch {
+	case b != nil && b.users.CompareAndSwap(0, freed):
+		return nil
+	case b == nil || b.users.Load() == freed:
+		return errFreed
+	}
+	return errors.New("the buffer is associated or in use")
+}
+
+func (b *block) issue(work func(*queue.Lane)) *stage {
+	return &stage{device: b.device, work: queue.Issue(work)}
+}
+
+func (b *block) associate(host *mapping.Origin, size uint64, address devices.Addr) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	begin := mapping.HostAddr(host.Memory)
+	err := b.device.actor.Associate(mapping.Range{Begin: begin, End: begin + mapping.HostAddr(size)}, address, host)
+	if _, repeated := b.associated[host.Memory]; err == nil && !repeated {
+		if b.associated == nil {
+			b.associated = map[unsafe.Pointer]struct{}{}
+		}
+		b.associated[host.Memory] = struct{}{}
+		b.users.Add(1)
+	}
+	return err
+}
+
+func (b *block) disassociate(host unsafe.Pointer) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if _, known := b.associated[host]; !known {
+		return errors.New("the slice is not associated with this buffer")
+	}
+	err := b.device.actor.Disassociate(mapping.HostAddr(host))
+	if err == nil {
+		delete(b.associated, host)
+		b.release()
+	}
+	return err
+}
+
+// bufferOp returns an Op that keeps the blocks from being freed while its stages run.
+func bufferOp(name string, dstLen, srcLen int, first func() *stage, blocks ...*block) Op {
+	return stagedOp(name, func(context.Context, *Device) (*stage, error) {
+		if dstLen != srcLen {
+			return nil, fmt.Errorf("the lengths differ: %d and %d", dstLen, srcLen)
+		}
+		for i, b := range blocks {
+			if err := b.acquire(); err != nil {
+				releaseAll(blocks[:i])
+				return nil, err
+			}
+		}
+		return finally(first(), func() { releaseAll(blocks) }), nil
+	})
+}
+
+func releaseAll(blocks []*block) {
+	for _, b := range blocks {
+		b.release()
+	}
+}
+
+// finally makes cleanUp run after s and all the stages that follow it.
+func finally(s *stage, cleanUp func()) *stage {
+	wrapped := *s
+	wrapped.then = func(err error) (*stage, error) {
+		next, err := s.next(err)
+		if next == nil {
+			cleanUp()
+			return nil, err
+		}
+		return finally(next, cleanUp), nil
+	}
+	return &wrapped
+}
+
+// relaySize bounds the host memory that one copy between devices uses.
+const relaySize = 4 << 20
+
+// A relay copies from one device to another through the host, a piece at a time.
+type relay struct {
+	dst, src  *block
+	to, from  devices.Addr
+	remaining uint64
+	buffer    []byte
+}
+
+func (r *relay) next() *stage {
+	piece := r.buffer[:min(r.remaining, relaySize)]
+	down := r.src.issue(func(lane *queue.Lane) { lane.Download(piece, r.from, shadow.Mask{}) })
+	up := r.dst.issue(func(lane *queue.Lane) { lane.Upload(r.to, piece, shadow.Mask{}) })
+	down.then = unlessFailed(up)
+	up.then = func(err error) (*stage, error) {
+		if r.remaining -= uint64(len(piece)); err != nil || r.remaining == 0 {
+			return nil, err
+		}
+		r.to, r.from = r.to+relaySize, r.from+relaySize
+		return r.next(), nil
+	}
+	return down
+}

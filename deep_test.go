@@ -1,0 +1,205 @@
+package ferry
+
+import (
+	"math/rand/v2"
+	"runtime"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// make test also runs the TestDeep tests with GOGC=1 and GOEXPERIMENT=cgocheck2.
+
+type node struct {
+	value int
+	next  *node
+	data  []int
+	name  string
+}
+
+func TestDeepCopyFollowsCyclesAndSharesPointees(t *testing.T) {
+	d, shared := open(t, nil).Device(0), []int{1, 2}
+	a, b := &node{value: 1, data: shared, name: "a literal"}, &node{value: 2, data: shared[:1], name: string([]byte("built"))}
+	a.next, b.next = b, a
+	run(t, d, Target(with(func(n *node) {
+		assert.Same(t, n, n.next.next)
+		assert.NotSame(t, b, n.next)
+		assert.Equal(t, "a literal, built", n.name+", "+n.next.name)
+		assert.Equal(t, 1, cap(n.next.data), "a kernel cannot reslice beyond what was mapped")
+		n.data[0] += 10
+		n.next.data[0] += 10
+		n.next.value, n.next, n.data, n.name = 20, nil, nil, n.name[:1]
+	}), Pointer(ToFrom, a)))
+	assert.Equal(t, []int{21, 2}, shared)
+	assert.Equal(t, 20, b.value)
+	assert.True(t, a.next == b && len(a.data) == 2 && a.name == "a literal", "the host's pointers and lengths are its own")
+	requireEmpty(t, d)
+}
+
+func TestDeepCopyJoinsInteriorPointersAndOverlappingSlices(t *testing.T) {
+	type views struct {
+		one         *int
+		left, right []int
+		self        *[2]int
+		own         [2]int
+		empty, none []int
+		unit        *struct{}
+	}
+	d, backing := open(t, nil).Device(0), make([]int, 6)
+	v := &views{one: &backing[3], left: backing[:4], right: backing[2:], empty: backing[6:], unit: &struct{}{}}
+	v.self = &v.own
+	run(t, d, Target(with(func(v *views) {
+		*v.one++
+		v.left[3]++
+		v.right[1]++
+		v.right[3], v.self[1] = 5, 7
+		assert.True(t, v.empty != nil && v.none == nil && v.unit != nil)
+	}), Pointer(ToFrom, v)))
+	assert.Equal(t, []int{0, 0, 0, 3, 0, 5}, backing)
+	assert.Equal(t, [2]int{0, 7}, v.own)
+	requireEmpty(t, d)
+}
+
+func TestDeepCopyOfALongListNeedsNoRecursion(t *testing.T) {
+	const length = 20000
+	d, head := open(t, nil).Device(0), (*node)(nil)
+	for range length {
+		head = &node{next: head}
+	}
+	run(t, d, Target(with(func(n *node) {
+		for i := 1; n != nil; i, n = i+1, n.next {
+			n.value = i
+		}
+	}), Pointer(ToFrom, head)))
+	for i := 1; head != nil; i, head = i+1, head.next {
+		require.Equal(t, i, head.value)
+	}
+}
+
+func TestDeepUpdatesLeavePointersAloneAndMapsRefreshThem(t *testing.T) {
+	d, first := open(t, nil).Device(0), []int{1}
+	n := &node{data: first}
+	run(t, d, Enter(Pointer(To, n)))
+	n.value, n.data = 5, []int{2, 3}
+	run(t, d, Update(Pointer(To, n)), Target(with(func(n *node) {
+		assert.Equal(t, node{value: 5, data: []int{1}}, *n)
+	}), Fields(n)), Target(with(func(n *node) {
+		assert.Equal(t, []int{2, 3}, n.data)
+	}), Pointer(To, n)))
+
+	n.data = nil
+	run(t, d, Target(with(func(n *node) { assert.Nil(t, n.data) }), Pointer(To, n)), Exit(Pointer(From, n), Slice(Release, first)))
+	assert.Nil(t, n.data)
+	requireEmpty(t, d)
+}
+
+func TestDeepFieldsMoveOnlyTheirParts(t *testing.T) {
+	type record struct {
+		in, out, kept int
+		samples       []int
+		other         *int
+		cache         map[int]int
+	}
+	d := open(t, nil).Device(0)
+	r := &record{1, 2, 3, []int{4, 5, 6}, new(int), map[int]int{}}
+	run(t, d, Target(with(func(r *record) {
+		assert.True(t, r.other == nil && r.cache == nil)
+		assert.Equal(t, []int{5, 6}, r.samples)
+		r.out, r.in, r.kept, r.samples[0] = r.in+10, -1, -1, 50
+	}), Fields(r, Pointer(To, &r.in), Pointer(From, &r.out), Slice(ToFrom, r.samples[1:]))))
+	assert.Equal(t, record{1, 11, 3, []int{4, 50, 6}, new(int), map[int]int{}}, *r)
+
+	require.ErrorContains(t, d.Run(t.Context(), Enter(Fields(r, Slice(To, []int{1})))), "neither a field nor what a field refers to")
+	requireEmpty(t, d)
+}
+
+func TestDeepMappersApplyWhereverTheirTypeAppears(t *testing.T) {
+	type cell struct {
+		in, out int
+		hook    func()
+	}
+	type grid struct {
+		before int
+		pair   [2]cell
+		after  int
+		far    *cell
+	}
+	d := open(t, &Options{Mappers: []Mapper{
+		NewMapper(func(c *cell) []Map { return []Map{Pointer(To, &c.in), Pointer(From, &c.out)} }),
+		NewMapper(func(n *node) []Map { return []Map{Pointer(ToFrom, n)} }), // the default, spelled out
+	}}).Device(0)
+	g := &grid{1, [2]cell{{in: 2, hook: func() {}}, {in: 3}}, 4, &cell{in: 5}}
+	kernel := with(func(g *grid) {
+		for _, c := range []*cell{&g.pair[0], &g.pair[1], g.far} {
+			c.out, c.in = c.in*10+g.before, -1
+		}
+		g.after++
+	})
+	run(t, d, Target(kernel, Pointer(To, g)))
+	assert.Zero(t, g.far.out, "a part moves only in the map's directions")
+	run(t, d, Target(kernel, Pointer(ToFrom, g)))
+	assert.Equal(t, []int{2, 21, 31, 5, 51, 5}, []int{g.pair[0].in, g.pair[0].out, g.pair[1].out, g.far.in, g.far.out, g.after})
+	assert.NotNil(t, g.pair[0].hook)
+
+	n := &node{next: &node{}}
+	run(t, d, Target(with(func(n *node) { n.next.value = 9 }), Pointer(ToFrom, n)))
+	assert.Equal(t, 9, n.next.value)
+	requireEmpty(t, d)
+}
+
+func TestDeepCopyNamesTheFieldThatCannotBeMapped(t *testing.T) {
+	type inner struct{ events [2]chan int }
+	type withMap struct{ index map[int]int }
+	type callbacks struct{ hook func() }
+	type withFunc struct{ nested callbacks }
+	type withInterface struct{ err error }
+	type outer struct{ inner *inner }
+	d := open(t, nil).Device(0)
+	for want, m := range map[string]Map{
+		"ferry.withMap.index cannot be mapped: its kind is map":             Pointer(To, &withMap{index: nil}),
+		"ferry.withFunc.nested.hook cannot be mapped: its kind is func":     Slice(To, []withFunc{{nested: callbacks{hook: nil}}}),
+		"ferry.withInterface.err cannot be mapped: its kind is interface":   Pointer(From, &withInterface{err: nil}),
+		"ferry.inner.events[i] cannot be mapped: its kind is chan; leave i": Pointer(To, &outer{&inner{events: [2]chan int{}}}),
+	} {
+		err := d.Run(t.Context(), Enter(Slice(To, []int{1}), m))
+		require.ErrorIs(t, err, ErrUnmappable)
+		require.ErrorContains(t, err, want)
+	}
+	requireEmpty(t, d)
+}
+
+// The kernels store device pointers all over their copies while the collector runs.
+func TestDeepCopiesOfRandomGraphsSurviveTheCollector(t *testing.T) {
+	rt := open(t, nil)
+	scramble := with(func(nodes []node) {
+		for i := range nodes {
+			n := &nodes[i]
+			n.value = n.next.data[0] + len(n.name)
+			n.data[1]++
+		}
+		runtime.GC()
+		for i := range nodes {
+			nodes[i].next, nodes[i].data = &nodes[0], nodes[0].data[1:1]
+		}
+	})
+	var graphs, before [][]node
+	for round := range 24 {
+		nodes := make([]node, 1+rand.IntN(200))
+		for i := range nodes {
+			nodes[i] = node{next: &nodes[rand.IntN(len(nodes))], data: []int{i, 0}, name: string(make([]byte, i))}
+		}
+		graphs, before = append(graphs, nodes), append(before, slices.Clone(nodes))
+		rt.Device(round%4).Submit(t.Context(), Target(scramble, Slice(ToFrom, nodes)))
+	}
+	require.NoError(t, rt.Wait(t.Context()))
+	runtime.GC()
+	for g, nodes := range graphs {
+		for i, n := range nodes {
+			require.Same(t, before[g][i].next, n.next)
+			require.Equal(t, []int{i, 1}, n.data)
+			require.Equal(t, n.next.data[0]+i, n.value)
+		}
+	}
+}

@@ -1,0 +1,59 @@
+package ferry
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/ferry/ferry/actors"
+	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/construct"
+	"github.com/ferry/ferry/internal/deep"
+	"github.com/ferry/ferry/queue"
+)
+
+// The causes that errors.Is finds in an operation's error, beside the context's
+// error and those that a kernel or a driver returns.
+var (
+	// ErrNotPresent means that data was mapped with Present and is not on the device.
+	ErrNotPresent = construct.ErrNotPresent
+	// ErrOverlap means that a map reaches beyond mapped data that it overlaps.
+	ErrOverlap = construct.ErrExtension
+	// ErrOutOfMemory means that an allocation did not fit on the device.
+	ErrOutOfMemory = devices.ErrOutOfMemory
+	// ErrUnmappable means that a value holds a map, a channel, a function or an
+	// interface, or a pointer where only plain data is allowed.
+	ErrUnmappable = deep.ErrUnmappable
+	// ErrClosed means that the runtime or the stream has been closed.
+	ErrClosed = actors.ErrClosed
+	// ErrQueueFull is TrySubmit's answer at Options.MaxQueued.
+	ErrQueueFull = errors.New("the queue is full")
+)
+
+// A PanicError is the cause of an Error when a kernel, a mapper, a body or a driver panics.
+type PanicError = queue.PanicError
+
+// An Error describes a failed operation.
+type Error struct {
+	Op     string // such as "target" or "update"
+	Device int
+	Name   string // of the variable or the kernel, if one is to blame
+	Err    error
+}
+
+func (e *Error) Error() string {
+	return fmt.Sprintf("ferry: %s on device %d: %v", e.Op, e.Device, e.Err)
+}
+
+// Unwrap returns the cause.
+func (e *Error) Unwrap() error { return e.Err }
+
+func (d *Device) wrap(op string, err error) error {
+	if err == nil {
+		return nil
+	}
+	wrapped := &Error{Op: op, Device: d.number, Err: err}
+	if detail, ok := errors.AsType[*construct.Error](err); ok {
+		wrapped.Name = detail.Name
+	}
+	return wrapped
+}

@@ -1,0 +1,147 @@
+package ferry
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"reflect"
+	"slices"
+	"sync"
+
+	"github.com/ferry/ferry/actors"
+	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/devices/host"
+	"github.com/ferry/ferry/internal/deep"
+	"github.com/ferry/ferry/internal/depend"
+)
+
+// Options configures a Runtime. The zero value and nil give the defaults.
+type Options struct {
+	// Drivers are the runtime's devices, in order; it opens and closes them. The
+	// default is four host devices.
+	Drivers []devices.Driver
+
+	// UnifiedMemory lets kernels work on the host's own storage. Maps are then
+	// recorded but move nothing, unless they are Close.
+	UnifiedMemory bool
+
+	// Mappers choose what a deep copy moves of their types.
+	Mappers []Mapper
+
+	// Executor runs the runtime's background work: submitted operations, their
+	// callbacks, and the teams of Go kernels. It must queue work and return without
+	// waiting, and keep running its queue until Close returns. The default starts
+	// goroutines.
+	Executor func(work func())
+
+	// MaxQueued bounds the submitted operations that have not ended. At the bound
+	// Submit waits and TrySubmit refuses. Zero means no bound.
+	MaxQueued int
+
+	// Logger, if not nil, gets warnings, and failures at the debug level.
+	Logger *slog.Logger
+}
+
+// A Runtime is a set of devices and the work that has been submitted to them.
+// Runtimes share nothing.
+type Runtime struct {
+	devices []*Device
+	types   *deep.Types
+	unified bool
+	logger  *slog.Logger
+	execute func(func())
+	workers sync.WaitGroup // the goroutines of the default executor
+
+	calls   sync.Pool // of *call, for submitted operations
+	graph   depend.Graph
+	backlog backlog
+	close   func() error
+}
+
+// Open returns a runtime, which the caller must close. Each device starts at its first use.
+func Open(options *Options) (*Runtime, error) {
+	o := *cmp.Or(options, &Options{})
+	if o.MaxQueued < 0 {
+		return nil, fmt.Errorf("ferry: MaxQueued is negative: %d", o.MaxQueued)
+	}
+	mappers, err := mapperTable(o.Mappers)
+	if err != nil {
+		return nil, err
+	}
+	rt := &Runtime{
+		types: deep.NewTypes(mappers), unified: o.UnifiedMemory, execute: o.Executor,
+		logger: cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
+	}
+	if rt.execute == nil {
+		rt.execute = rt.workers.Go
+	}
+	rt.calls.New = func() any { return new(call) }
+	rt.backlog.limitTo(o.MaxQueued)
+	rt.close = sync.OnceValue(rt.shutdown)
+
+	if len(o.Drivers) == 0 {
+		o.Drivers = host.Drivers()
+	}
+	system := actors.NewSystem(rt.execute)
+	for number, driver := range o.Drivers {
+		if driver == nil {
+			return nil, fmt.Errorf("ferry: driver %d is nil", number)
+		}
+		if info := driver.Info(); rt.unified && !info.SharesHostMemory {
+			return nil, fmt.Errorf("ferry: %s cannot use unified memory", info.Name)
+		}
+		rt.devices = append(rt.devices, &Device{runtime: rt, number: number, actor: system.NewDevice(driver)})
+	}
+	return rt, nil
+}
+
+func mapperTable(mappers []Mapper) (map[reflect.Type]deep.Mapper, error) {
+	table := map[reflect.Type]deep.Mapper{}
+	for i, m := range mappers {
+		switch {
+		case m.parts == nil:
+			return nil, fmt.Errorf("ferry: mapper %d was not made by NewMapper", i)
+		case table[m.typ] != nil:
+			return nil, fmt.Errorf("ferry: %v has two mappers", m.typ)
+		}
+		table[m.typ] = m.parts
+	}
+	return table, nil
+}
+
+// Devices returns the runtime's devices.
+func (rt *Runtime) Devices() []*Device { return slices.Clone(rt.devices) }
+
+// Device returns the device with the given number, and panics if there is none.
+func (rt *Runtime) Device(number int) *Device { return rt.devices[number] }
+
+// Wait blocks until no submitted operation is left, or ctx is done. It returns
+// the first failure that has not been seen, and marks all failures as seen.
+// An operation that calls it would wait for itself.
+func (rt *Runtime) Wait(ctx context.Context) error {
+	select {
+	case <-rt.backlog.idle():
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	err := rt.backlog.takeFailure()
+	rt.graph.Prune(isSettled)
+	return err
+}
+
+// Close refuses new submissions, waits for the earlier ones, and releases every
+// mapping, buffer and stream. Nothing is copied back. It returns what Wait would,
+// and any driver's error. It must not be called from a kernel or a callback.
+func (rt *Runtime) Close() error { return rt.close() }
+
+func (rt *Runtime) shutdown() error {
+	rt.backlog.close()
+	errs := []error{rt.Wait(context.Background())}
+	for _, d := range rt.devices {
+		errs = append(errs, d.wrap("close", d.actor.Close()))
+	}
+	rt.workers.Wait()
+	return errors.Join(errs...)
+}
