@@ -9,16 +9,21 @@ GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
 # libomp are weak, hence --no-as-needed.
 LINK_FLAGS := -Wl,-soname,$(SONAME),--version-script=exports.map,--no-as-needed -l:libomp.so.5
 
+# Go sends no signals, leaves room on its stacks for the program's handlers, and keeps no file open.
+GUEST := asyncpreemptoff=1,gcshrinkstackoff=1,containermaxprocs=0,updatemaxprocs=0
+
 .PHONY: all library tools demo test lint clean
 all: library tools
 
 library:
 	@scripts/need gcc libc6-dev libomp-22-dev
 	@find build/lib -name $(SONAME) ! -newer cmd/libomptarget/exports.map -delete 2>/dev/null || true
-	CGO_ENABLED=1 go build -buildmode=c-shared -trimpath -tags netgo,osusergo -ldflags "-extldflags '$(LINK_FLAGS)'" \
+	CGO_ENABLED=1 go build -buildmode=c-shared -trimpath -tags netgo,osusergo \
+	  -ldflags "-X runtime.godebugDefault=$(GUEST) -extldflags '$(LINK_FLAGS)'" \
 	  -o $(LIBRARY) ./cmd/libomptarget
 	@rm -f build/lib/*.h
 	@ln -sf $(SONAME) build/lib/libomptarget.so
+	@ln -sf $(SONAME) build/lib/libomptarget.so.19.1
 
 tools:
 	go build -trimpath -o build/bin/ ./cmd/ferry
@@ -29,12 +34,12 @@ demo: all
 	OMP_TARGET_OFFLOAD=mandatory build/bin/ferry run build/walkers
 
 test: all
-	@scripts/need $(CLANG_PACKAGES) libstdc++-12-dev
+	@scripts/need $(CLANG_PACKAGES) libstdc++-12-dev clang-19 clang-tools-19 libomp5-19 flang-22 gdb
 	go test -race -count=1 ./...
 	GOGC=1 GOEXPERIMENT=cgocheck2 go test -count=1 -run TestDeep .
 
 lint:
-	@scripts/need gcc libc6-dev $(CLANG_PACKAGES) clang-format-22 clang-tidy-22 shellcheck
+	@scripts/need gcc libc6-dev $(CLANG_PACKAGES) clang-format-22 clang-tidy-22 flang-22 shellcheck
 	go vet ./...
 	go run $(GOLANGCI_LINT) run
 	scripts/lint-c

@@ -22,6 +22,8 @@ type Info struct {
 	Kind string // the driver's name, such as "host"
 	Name string // for people
 	UID  string // distinct for each device of a machine
+	// Architecture is what its images are built for, such as "sm_90".
+	Architecture string
 
 	// Immediate promises that every Queue method finishes its work before it
 	// returns, and that any goroutine can do that work cheaply.
@@ -93,4 +95,33 @@ type Event interface {
 	// Notify arranges one call of done, from any goroutine, once the work before
 	// the event has ended. It passes the first failure since the previous event.
 	Notify(done func(error))
+}
+
+// HostMemory is an extra of a Driver whose kernels can reach some host memory and
+// not all. Its methods are safe for concurrent use once the driver is open.
+type HostMemory interface {
+	// AllocPinned and AllocManaged return memory that both sides can use. The
+	// first stays on the host, and the second moves to the side that uses it.
+	AllocPinned(size uint64) (Addr, error)
+	AllocManaged(size uint64) (Addr, error)
+	FreePinned(block Addr) error
+	FreeManaged(block Addr) error
+	// Pin makes the program's own memory quicker to copy, until Unpin.
+	Pin(address uintptr, size uint64) error
+	Unpin(address uintptr) error
+	// Reaches reports whether kernels can use the given host bytes.
+	Reaches(address uintptr, size uint64) bool
+}
+
+// Interop is an extra of a Queue that belongs to a runtime which programs can call too.
+type Interop interface {
+	// Native returns the queue's handles. Until it is closed, each Record
+	// also follows the work that the program has put on it.
+	Native() Native
+}
+
+// Native holds the handles that an OpenMP interop object gives out.
+type Native struct {
+	Runtime, Vendor         int // as OpenMP's additional definitions number them
+	Device, Context, Stream uintptr
 }

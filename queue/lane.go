@@ -72,6 +72,15 @@ func (l *Lane) Free(block devices.Addr, size uint64) {
 	l.queue.Free(block, size)
 }
 
+// Native returns the handles of the driver's queue, if it has any. The next Sync
+// waits for what the program has put on it.
+func (l *Lane) Native() (native devices.Native) {
+	if interop, ok := l.queue.(devices.Interop); ok && l.accepts() {
+		native = interop.Native()
+	}
+	return native
+}
+
 // Err returns the failure that the next Sync will report, if one is known yet.
 func (l *Lane) Err() error { return l.err }
 
@@ -143,6 +152,17 @@ func (l *Lane) Sync() (*Future, error) {
 	err := l.err
 	l.issued, l.err = false, nil
 	return nil, err
+}
+
+// Await blocks until the work so far has ended. It returns the failure that the
+// next Sync will report too.
+func (l *Lane) Await() error {
+	wait, err := l.Sync()
+	for ; wait != nil; wait, err = l.Sync() {
+		_ = wait.Wait()
+	}
+	l.issued, l.err = err != nil, err
+	return err
 }
 
 func (l *Lane) record() *Future {

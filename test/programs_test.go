@@ -39,8 +39,16 @@ func (p program) says(key string) (values []string) {
 	return values
 }
 
-func (p program) build(t *testing.T) (command []string) {
+func (p program) flags(t *testing.T) []string {
 	flags := strings.Fields(strings.Join(p.says("flags"), " "))
+	if filepath.Ext(p.path) == ".f90" {
+		flags = append(flags, "-L"+built(t, "lib")) // only ferry has the functions that flang's kernels call
+	}
+	return flags
+}
+
+func (p program) build(t *testing.T) (command []string) {
+	flags := p.flags(t)
 	command = append(command, compile(t, p.path, flags...))
 	for _, library := range p.says("library") {
 		command = append(command, compile(t, p.path, append(strings.Fields("-shared -fPIC "+library), flags...)...))

@@ -1,12 +1,13 @@
 // go:build linux && amd64
 
 // The entry points that compilers emit for target directives.
-#include "../../devices/host/image.h"
+#include "directives.h"
+
 #include "_cgo_export.h"
 #include "libomp.h"
 
 // The rows of one directive live on the stack. Compilers emit a few hundred at most.
-enum { MAX_ROWS = 1 << 15, DEFAULT_DEVICE = -1 };
+enum { MAX_ROWS = 1 << 15, DEFAULT_DEVICE = -1, MANDATORY = 2 };
 
 // While the slot holds a handle, libomp keeps the calling task unfinished and asks
 // __tgt_target_nowait_query about it. It cannot do that without a task team.
@@ -20,7 +21,9 @@ void __tgt_target_nowait_query(void **slot) {
   ferry_check(ferryQuery((uintptr_t)slot));
 }
 
-static int run(struct ferry_call *call) {
+int ferry_run(struct ferry_call *call) {
+  if (!ferry_device_count && __kmpc_get_target_offload() != MANDATORY) return FERRY_FALL_BACK;
+  if (ferry_exit_unwatched) ferry_watch_exit();
   if (call->maps.count < 0 || call->maps.count > MAX_ROWS)
     ferry_die("a directive has %lld list items; the limit is %d", (long long)call->maps.count, MAX_ROWS);
   struct ferry_thread *thread = ferry_enter();
@@ -28,12 +31,13 @@ static int run(struct ferry_call *call) {
   if (call->device == DEFAULT_DEVICE) call->device = omp_get_default_device();
   if (call->nowait) call->async_slot = async_slot();
 
-  uint64_t component_ends[call->maps.count + 1], args[call->maps.count + 1];
+  uint64_t component_ends[call->maps.count + 1], args[call->maps.count + 2];
   if (call->maps.mappers) ferry_expand_mappers(call, &thread->components, component_ends);
-  call->args = args;
+  args[0] = UINT64_MAX;  // the leading argument, for which a host device has no use
+  call->args = args + 1;
   int status = ferry_check(ferryDo(call));
   if (status == FERRY_OK && call->entry) {
-    ferry_call_kernel(call->entry, args, call->arg_count);
+    ferry_run_kernel(call);
     ferry_check(ferryFinish(thread->number));
   }
   return status;
@@ -48,45 +52,51 @@ struct kernel_args {
   uint32_t teams[3], threads[3], shared_bytes;
 };
 
-enum { KERNEL_NOWAIT = 1 };
+enum { KERNEL_NOWAIT = 1, KERNEL_CUDA = 2 };
 
-int __tgt_target_kernel(void *ident, int64_t device, int32_t teams, int32_t threads, void *region_id,
-                        struct kernel_args *args) {
-  return run(&(struct ferry_call){
+static inline int run_kernel(void *ident, void *caller, int64_t device, int32_t teams, int32_t threads, void *region_id,
+                             const struct kernel_args *args) {
+  if (args->version > FERRY_LEADING_ARGUMENT)
+    ferry_die("a launch of version %u is not supported: ferry runs programs from LLVM 19 to 22", args->version);
+  struct ferry_call call = {
       .ident = ident,
-      .caller = __builtin_return_address(0),
+      .caller = caller,
       .device = device,
       .directive = FERRY_TARGET,
-      .nowait = args->flags & KERNEL_NOWAIT,
       .maps = {args->count, args->bases, args->begins, args->sizes, args->types, args->names, args->mappers},
       .region_id = region_id,
       .trips = args->trips,
-      .teams = teams < 0 ? 1 : teams,
-      .threads = threads,
-      .shared_bytes = args->shared_bytes,
-  });
+      .shape = {.teams = {teams}, .threads = {threads}, .version = args->version},
+  };
+  if (args->version > 1) {  // the first version ends with the trip count
+    if (args->flags & KERNEL_CUDA) ferry_die("the launch of a CUDA-language kernel is not supported");
+    call.nowait = args->flags & KERNEL_NOWAIT;
+    call.shape.shared_bytes = args->shared_bytes;
+    for (int i = 1; i < 3; i++) call.shape.teams[i] = args->teams[i], call.shape.threads[i] = args->threads[i];
+  }
+  return ferry_run(&call);
 }
 
-#define MAPS int32_t count, void **bases, void **begins, int64_t *sizes, int64_t *types
-#define NAMED_MAPS MAPS, void **names, void **mappers
-// libomp has resolved the dependences before it calls a nowait entry point.
-#define DEPENDENCES int32_t ndeps, void *deps, int32_t nnoalias, void *noalias
+int __tgt_target_kernel(void *ident, int64_t device, int32_t teams, int32_t threads, void *region_id,
+                        struct kernel_args *args) {
+  return run_kernel(ident, __builtin_return_address(0), device, teams, threads, region_id, args);
+}
 
-#define RUN_DATA(DIRECTIVE, NOWAIT, IDENT, NAMES, MAPPERS)        \
-  run(&(struct ferry_call){.ident = (IDENT),                      \
-                           .caller = __builtin_return_address(0), \
-                           .device = device,                      \
-                           .directive = (DIRECTIVE),              \
-                           .nowait = (NOWAIT),                    \
-                           .maps = {count, bases, begins, sizes, types, (NAMES), (MAPPERS)}})
+int __tgt_target_kernel_nowait(void *ident, int64_t device, int32_t teams, int32_t threads, void *region_id,
+                               struct kernel_args *args, DEPENDENCES) {
+  return run_kernel(ident, __builtin_return_address(0), device, teams, threads, region_id, args);
+}
 
+// The forms without a mapper are those of clang 10 and before.
 #define DATA_ENTRY_POINTS(NAME, DIRECTIVE)                                                              \
   void __tgt_target_data_##NAME##_mapper(void *ident, int64_t device, NAMED_MAPS) {                     \
-    RUN_DATA(DIRECTIVE, false, ident, names, mappers);                                                  \
+    RUN(DIRECTIVE, false, ident, names, mappers);                                                       \
   }                                                                                                     \
   void __tgt_target_data_##NAME##_nowait_mapper(void *ident, int64_t device, NAMED_MAPS, DEPENDENCES) { \
-    RUN_DATA(DIRECTIVE, true, ident, names, mappers);                                                   \
-  }
+    RUN(DIRECTIVE, true, ident, names, mappers);                                                        \
+  }                                                                                                     \
+  void __tgt_target_data_##NAME(int64_t device, MAPS) { RUN(DIRECTIVE, false, NULL, NULL, NULL); }      \
+  void __tgt_target_data_##NAME##_nowait(int64_t device, MAPS, DEPENDENCES) { RUN(DIRECTIVE, false, NULL, NULL, NULL); }
 
 DATA_ENTRY_POINTS(begin, FERRY_DATA_BEGIN)
 DATA_ENTRY_POINTS(end, FERRY_DATA_END)

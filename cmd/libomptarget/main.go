@@ -9,86 +9,99 @@ package main
 
 /*
 #cgo CFLAGS: -O2 -g -Wall -Wextra -Wno-unused-parameter -D_GNU_SOURCE
-#cgo LDFLAGS: -L${SRCDIR}
+#cgo LDFLAGS: -L${SRCDIR} -ldl -Wl,-wrap,sigaction -Wl,-wrap,pthread_create
 #include "shim.h"
 */
 import "C"
 
 import (
-	"os"
+	"runtime/cgo"
+	"sync"
+	"syscall"
 	"unsafe"
 
-	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/abi"
 	"github.com/ferry/ferry/internal/omp"
-	"github.com/ferry/ferry/mapping"
+	"github.com/ferry/ferry/internal/ompt"
+	"github.com/ferry/ferry/internal/stack"
 )
-
-var library = omp.New(os.Getenv, os.Stderr)
 
 // The build fails if the two sides disagree on these sizes.
 var (
-	_ [unsafe.Sizeof(abi.Call{})]byte = [C.sizeof_struct_ferry_call]byte{}
-	_ [unsafe.Sizeof(abi.Item{})]byte = [C.sizeof_struct_ferry_component]byte{}
+	_ [unsafe.Sizeof(abi.Call{})]byte    = [C.sizeof_struct_ferry_call]byte{}
+	_ [unsafe.Sizeof(abi.Item{})]byte    = [C.sizeof_struct_ferry_component]byte{}
+	_ [unsafe.Sizeof(abi.Rect{})]byte    = [C.sizeof_struct_ferry_rect]byte{}
+	_ [unsafe.Sizeof(abi.Interop{})]byte = [C.sizeof_struct_ferry_interop]byte{}
 )
+
+var (
+	library *omp.Runtime // set by the first ferryBind
+	tool    *ompt.Tool
+)
+
+func init() { C.ferry_restore_limits() }
 
 func main() {}
 
-//export ferryRegister
-func ferryRegister(descriptor uintptr, policy int32) int32 {
-	return int32(library.Register(descriptor, omp.Policy(policy)))
+// start waits for the first call, as a program may set variables after loading the library.
+var start = sync.OnceFunc(func() {
+	library = omp.New(omp.Shim{
+		Getenv: getenv, Stderr: descriptor(syscall.Stderr), DeviceRoutine: deviceRoutine, WithLoaderLock: withLoaderLock,
+		Go: func(run func()) {
+			go func() {
+				stack.Reserve()
+				run()
+			}()
+		},
+	})
+})
+
+//export ferryBind
+func ferryBind() {
+	stack.Reserve()
+	start()
 }
 
-//export ferryUnregister
-func ferryUnregister(descriptor uintptr) { library.Unregister(descriptor) }
+// cString returns text that C may read for the length of a call.
+func cString(text string) *C.char { return (*C.char)(unsafe.Pointer(&append([]byte(text), 0)[0])) }
 
-//export ferryDeviceCount
-func ferryDeviceCount() int { return library.DeviceCount() }
+// getenv reads C's environment. Go's is a copy of the one that the process began with.
+func getenv(name string) string { return C.GoString(C.getenv(cString(name))) }
 
-//export ferryDo
-func ferryDo(call *C.struct_ferry_call) int32 {
-	return int32(library.Do((*abi.Call)(unsafe.Pointer(call))))
+// A descriptor is written without package os, which ends the process on a broken pipe.
+type descriptor int
+
+func (d descriptor) Write(text []byte) (written int, err error) {
+	for written < len(text) {
+		if n, err := syscall.Write(int(d), text[written:]); err == nil {
+			written += n
+		} else if err != syscall.EINTR {
+			return written, err
+		}
+	}
+	return written, nil
 }
 
-//export ferryFinish
-func ferryFinish(thread uint64) int32 { return int32(library.Finish(thread)) }
-
-//export ferryQuery
-func ferryQuery(slot uintptr) int32 { return int32(library.Query(slot)) }
-
-//export ferryAlloc
-func ferryAlloc(thread, size uint64, device int64, block *uint64) int32 {
-	address, status := library.Alloc(thread, size, device)
-	*block = uint64(address)
-	return int32(status)
+func deviceRoutine(name string, device int) uintptr {
+	return uintptr(C.ferry_device_routine(cString(name), C.int(device)))
 }
 
-//export ferryFree
-func ferryFree(thread, block uint64, device int64) int32 {
-	return int32(library.Free(thread, devices.Addr(block), device))
+func withLoaderLock(work func()) {
+	handle := cgo.NewHandle(work)
+	defer handle.Delete()
+	C.ferry_with_loader_lock(C.uintptr_t(handle))
 }
 
-//export ferryMemcpy
-func ferryMemcpy(thread, dst uint64, dstDevice int64, src uint64, srcDevice int64, size uint64) int32 {
-	return int32(library.Memcpy(thread, omp.Place{Address: dst, Device: dstDevice}, omp.Place{Address: src, Device: srcDevice}, size))
+//export ferryLocked
+func ferryLocked(handle uintptr) { cgo.Handle(handle).Value().(func())() }
+
+//export ferryStartTool
+func ferryStartTool(lookup uintptr) {
+	tool = ompt.New(lookup, func(function uintptr, args ...uint64) uint64 {
+		return uint64(C.ferry_call_tool(C.uintptr_t(function), (*C.uint64_t)(unsafe.SliceData(args)), C.size_t(len(args))))
+	})
+	library.SetObserver(tool, tool != nil)
 }
 
-//export ferryIsPresent
-func ferryIsPresent(address uintptr, device int64) int32 {
-	return int32(library.IsPresent(mapping.HostAddr(address), device))
-}
-
-//export ferryMappedPointer
-func ferryMappedPointer(address uintptr, device int64) uint64 {
-	return uint64(library.MappedPointer(mapping.HostAddr(address), device))
-}
-
-//export ferryAssociate
-func ferryAssociate(address uintptr, block, size uint64, device int64) int32 {
-	return int32(library.Associate(mapping.HostAddr(address), devices.Addr(block), size, device))
-}
-
-//export ferryDisassociate
-func ferryDisassociate(address uintptr, device int64) int32 {
-	return int32(library.Disassociate(mapping.HostAddr(address), device))
-}
+//export ferryStopTool
+func ferryStopTool() { library.SetObserver(tool, false) }

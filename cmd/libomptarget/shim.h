@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
 
 // Mirrors omp.Status.
 enum ferry_status { FERRY_OK, FERRY_FALL_BACK, FERRY_FAILED, FERRY_FATAL };
@@ -26,6 +27,20 @@ struct ferry_maps {
   void **names, **mappers;
 };
 
+// Mirrors abi.Shape.
+struct ferry_shape {
+  uint32_t teams[3], threads[3], shared_bytes, version;
+};
+
+// The value of teams[0] for a region without a teams construct.
+#define FERRY_NO_TEAMS UINT32_MAX
+
+// Kernels take a leading argument from this version of the launch on.
+enum { FERRY_LEADING_ARGUMENT = 3 };
+
+// Mirrors abi.Traits.
+enum { FERRY_USES_OPENMP = 1, FERRY_SETS_CONTROLS = 2, FERRY_GPU_STYLE = 4 };
+
 // Mirrors abi.Call.
 struct ferry_call {
   uint64_t thread;
@@ -40,11 +55,34 @@ struct ferry_call {
 
   void *region_id;
   uint64_t trips;
-  uint32_t teams, threads, shared_bytes, unused;
+  struct ferry_shape shape;
 
   uintptr_t entry;
+  uint32_t traits, mode;
   uint64_t *args;
   uint64_t arg_count;
+};
+
+// Mirrors omp.Memory.
+enum ferry_memory { FERRY_DEVICE_MEMORY, FERRY_PINNED_MEMORY, FERRY_MANAGED_MEMORY };
+
+// Mirrors abi.Rect.
+struct ferry_rect {
+  uint64_t element;
+  int64_t rank;
+  const size_t *volume;
+  struct {
+    const void *address;
+    int64_t device;
+    const size_t *offsets, *extents;
+  } dst, src;
+};
+
+// Mirrors abi.Interop.
+struct ferry_interop {
+  int64_t device, runtime, vendor;
+  void *native_device, *context, *stream;
+  uint64_t handle;
 };
 
 // A growing list of the components that mappers push.
@@ -58,16 +96,60 @@ struct ferry_thread {
   uint64_t number;
   struct ferry_components components;
   struct ferry_thread *next_idle;
+  struct ferry_thread *in_callback;  // serves the calls that a tool's callback makes
+  bool serves_callback;
 };
 
+#pragma GCC visibility push(hidden)
+
+extern _Thread_local struct ferry_thread *ferry_self __attribute__((tls_model("initial-exec")));
+struct ferry_thread *ferry_adopt(void);
+
 // Returns the calling thread's state. Every way into Go starts here.
-struct ferry_thread *ferry_enter(void);
+static inline struct ferry_thread *ferry_enter(void) { return ferry_self ? ferry_self : ferry_adopt(); }
+
+// The first two arguments of a routine in Go: who calls it, and from where.
+#define FERRY_CALLER ferry_enter()->number, (uintptr_t)__builtin_return_address(0)
 
 // Aborts for FERRY_FATAL, and otherwise returns status.
-int ferry_check(int status);
+static inline int ferry_check(int status) {
+  if (status == FERRY_FATAL) abort();
+  return status;
+}
 
 // Prints an error and aborts, for the few failures that arise in C.
 _Noreturn void ferry_die(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+// Carries out a directive, and returns FERRY_OK unless the host has to.
+int ferry_run(struct ferry_call *call);
+
 // Runs the call's mappers. ends has room for one count per row.
 void ferry_expand_mappers(struct ferry_call *call, struct ferry_components *components, uint64_t *ends);
+
+// Runs the kernel of a host device, as the initial task of that device.
+void ferry_run_kernel(const struct ferry_call *call);
+void ferry_invoke_kernel(const struct ferry_call *call);
+void ferry_run_league(const struct ferry_call *call);
+
+// Returns what a host device's image calls in place of libomp's routine, or 0.
+uintptr_t ferry_device_routine(const char *name, int device);
+
+// Calls a function of an OMPT tool with integer arguments.
+uintptr_t ferry_call_tool(uintptr_t function, const uint64_t *args, size_t count);
+
+// Calls ferryLocked(handle) with the dynamic loader's lock held.
+void ferry_with_loader_lock(uintptr_t handle);
+
+// The number of devices, which is also the host's number.
+extern _Atomic int ferry_device_count;
+// True in the child of a fork, where the Go runtime has no threads.
+extern bool ferry_forked;
+// True from a registration until ferry_watch_exit is called.
+extern _Atomic bool ferry_exit_unwatched;
+void ferry_watch_exit(void);
+
+// Makes the thread's first call into Go, and undoes what Go does to its signals.
+void ferry_bind_thread(void);
+void ferry_restore_limits(void);
+
+#pragma GCC visibility pop

@@ -6,9 +6,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "../../devices/host/image.h"
 #include "shim.h"
 
-static _Thread_local struct ferry_thread *self __attribute__((tls_model("initial-exec")));
+_Thread_local struct ferry_thread *ferry_self;
 
 // A thread that ends leaves its state, and with it its streams, to the next new one.
 static pthread_mutex_t idle_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -18,7 +19,8 @@ static pthread_key_t exit_key;
 
 static void leave(void *state) {
   struct ferry_thread *thread = state;
-  self = NULL;
+  ferry_self = NULL;
+  if (ferry_forked) return;
   pthread_mutex_lock(&idle_lock);
   thread->next_idle = idle;
   idle = thread;
@@ -29,7 +31,7 @@ __attribute__((constructor)) static void watch_thread_exits(void) {
   if (pthread_key_create(&exit_key, leave)) ferry_die("the process has no thread-specific key left");
 }
 
-static struct ferry_thread *adopt(void) {
+static struct ferry_thread *take_state(void) {
   enum { CACHE_LINE = 64 };
   pthread_mutex_lock(&idle_lock);
   struct ferry_thread *thread = idle;
@@ -41,15 +43,26 @@ static struct ferry_thread *adopt(void) {
     *thread = (struct ferry_thread){.number = thread_count++};
   }
   pthread_mutex_unlock(&idle_lock);
-  pthread_setspecific(exit_key, thread);
-  return self = thread;
+  return thread;
 }
 
-struct ferry_thread *ferry_enter(void) { return self ? self : adopt(); }
+struct ferry_thread *ferry_adopt(void) {
+  if (ferry_forked) ferry_die("a forked child cannot offload: call exec in it first, or start it with posix_spawn");
+  ferry_bind_thread();
+  ferry_self = take_state();
+  pthread_setspecific(exit_key, ferry_self);
+  return ferry_self;
+}
 
-int ferry_check(int status) {
-  if (status == FERRY_FATAL) abort();
-  return status;
+// The thread's own streams are in the middle of the operation that is being reported.
+uintptr_t ferry_call_tool(uintptr_t function, const uint64_t *args, size_t count) {
+  struct ferry_thread *thread = ferry_enter();
+  if (!thread->in_callback) thread->in_callback = take_state();
+  ferry_self = thread->in_callback;
+  ferry_self->serves_callback = true;
+  uintptr_t result = ferry_call_words(function, args, count);
+  ferry_self = thread;
+  return result;
 }
 
 void ferry_die(const char *format, ...) {

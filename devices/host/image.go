@@ -12,6 +12,7 @@ import "C"
 import (
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"strings"
 	"sync/atomic"
@@ -106,6 +107,7 @@ func (f *function) Name() string { return f.name }
 func (f *function) Entry() uintptr { return f.entry }
 
 func (f *function) Run(launch *devices.Launch) error {
-	C.ferry_call_kernel(C.uintptr_t(f.entry), (*C.uint64_t)(unsafe.SliceData(launch.Args)), C.size_t(len(launch.Args)))
+	words := append([]uint64{math.MaxUint64}, launch.Args...) // a kernel has no use for its leading argument here
+	C.ferry_call_words(C.uintptr_t(f.entry), (*C.uint64_t)(&words[0]), C.size_t(len(words)))
 	return nil
 }

@@ -9,5 +9,5 @@ void *ferry_open_image(const char *path, char *problem, size_t capacity);
 uintptr_t ferry_find_symbol(void *image, const char *name);
 int ferry_close_image(void *image);
 
-// Calls entry with the leading argument that kernels take, and then args.
-void ferry_call_kernel(uintptr_t entry, const uint64_t *args, size_t count);
+// Calls a function that takes count integers or pointers.
+uintptr_t ferry_call_words(uintptr_t function, const uint64_t *args, size_t count);

@@ -20,14 +20,14 @@ uintptr_t ferry_find_symbol(void *image, const char *name) {
 int ferry_close_image(void *image) { return dlclose(image); }
 
 // C cannot make a call with a number of arguments that is known only at run
-// time. The first five words go in registers after the leading one, and the rest
+// time. The first six words go in registers, and the rest
 // on the stack, which is 16-byte aligned at the call.
 __asm__(
     "  .text\n"
-    "  .globl ferry_call_kernel\n"
-    "  .hidden ferry_call_kernel\n"
-    "  .type ferry_call_kernel, @function\n"
-    "ferry_call_kernel:\n"
+    "  .globl ferry_call_words\n"
+    "  .hidden ferry_call_words\n"
+    "  .type ferry_call_words, @function\n"
+    "ferry_call_words:\n"
     "  .cfi_startproc\n"
     "  push %rbp\n"
     "  .cfi_def_cfa_offset 16\n"
@@ -35,11 +35,12 @@ __asm__(
     "  mov %rsp, %rbp\n"
     "  .cfi_def_cfa_register %rbp\n"
     "  mov %rdi, %r11\n"
-    // Push the words, last first, above padding that makes them five or an odd number.
-    "  mov $5, %eax\n"
+    // Push the words, last first, above padding that makes them six or an even number.
+    "  mov $6, %eax\n"
     "  cmp %rax, %rdx\n"
     "  cmova %rdx, %rax\n"
-    "  or $1, %rax\n"
+    "  inc %rax\n"
+    "  and $-2, %rax\n"
     "  sub %rdx, %rax\n"
     "  shl $3, %rax\n"
     "  sub %rax, %rsp\n"
@@ -48,15 +49,15 @@ __asm__(
     "1:push -8(%rsi,%rdx,8)\n"
     "  dec %rdx\n"
     "  jnz 1b\n"
-    "2:pop %rsi\n"
+    "2:pop %rdi\n"
+    "  pop %rsi\n"
     "  pop %rdx\n"
     "  pop %rcx\n"
     "  pop %r8\n"
     "  pop %r9\n"
-    "  mov $-1, %rdi\n"
     "  call *%r11\n"
     "  leave\n"
     "  .cfi_def_cfa %rsp, 8\n"
     "  ret\n"
     "  .cfi_endproc\n"
-    "  .size ferry_call_kernel, .-ferry_call_kernel\n");
+    "  .size ferry_call_words, .-ferry_call_words\n");

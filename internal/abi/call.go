@@ -61,14 +61,42 @@ type Call struct {
 	Components, ComponentEnds uintptr
 
 	// For a target region.
-	RegionID                       uintptr
-	Trips                          uint64
-	Teams, Threads, SharedBytes, _ uint32
+	RegionID uintptr
+	Trips    uint64
+	Shape    Shape
 
 	// If the shim is to run the kernel, it finds these set.
 	Entry    uintptr
+	Traits   Traits
+	Mode     uint32  // from the environment of a kernel with GPUStyle
 	Args     uintptr // room for one word per row
 	ArgCount uint64
+}
+
+// Shape is what a region's clauses ask of its launch. A size of 0 is unspecified.
+type Shape struct {
+	Teams, Threads       [3]uint32
+	SharedBytes, Version uint32
+}
+
+// NoTeams is Teams[0] for a region without a teams construct.
+const NoTeams = 1<<32 - 1
+
+// Traits tells the shim what a host device's kernel needs from libomp.
+type Traits uint32
+
+// The traits.
+const (
+	UsesOpenMP   Traits = 1 << iota // its image calls libomp
+	SetsControls                    // its image may change the settings of the task that it runs in
+	GPUStyle                        // flang built it, and each team enters it
+)
+
+// An Interop holds the native handles of a device. It mirrors struct ferry_interop.
+type Interop struct {
+	Device, Runtime, Vendor       int64
+	NativeDevice, Context, Stream uintptr
+	Handle                        uint64
 }
 
 // Directive is the kind of a Call.

@@ -232,7 +232,7 @@ func TestOppositeOrdersNeitherDeadlockNorSeeHalfAMapping(t *testing.T) {
 		threads.Go(func() {
 			for range 300 {
 				c := r.construct(Region, orders[i%2]...)
-				c.Kernel = goRound
+				c.Kernel, c.CallerRuns = goRound, false
 				assert.NoError(t, stream.Run(c))
 			}
 		})

@@ -5,6 +5,7 @@ package construct
 import (
 	"github.com/ferry/ferry/actors"
 	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/event"
 	"github.com/ferry/ferry/mapping"
 	"github.com/ferry/ferry/queue"
 )
@@ -49,10 +50,11 @@ type Source interface {
 // A construct that fails still completes the entries that it created, which
 // others may be waiting for, and then takes back every reference that it added.
 type Construct struct {
-	// Kernel is what a Region launches. If it is nil, the Region pauses with
-	// Launch.Args set, and running it again carries on after the kernel.
-	Kernel devices.Kernel
-	Launch devices.Launch
+	// Kernel is what a Region launches. If the caller runs it, the Region pauses
+	// with Launch.Args set, and running it again carries on after the kernel.
+	Kernel     devices.Kernel
+	Launch     devices.Launch
+	CallerRuns bool
 
 	kind    Kind
 	device  *actors.Device
@@ -74,6 +76,9 @@ type Construct struct {
 	cursor   int // progress within the step
 	ordering ordering
 	err      error
+
+	site                    *event.Site // nil unless observed
+	endDirective, endKernel func(error)
 }
 
 type step uint8
@@ -102,7 +107,7 @@ func (c *Construct) Reset(kind Kind, device *actors.Device, source Source, unifi
 		*c = Construct{}
 	}
 	c.kind, c.device, c.table, c.source, c.unified = kind, device, device.Table(), source, unified
-	c.Kernel, c.Launch.Args = nil, c.Launch.Args[:0]
+	c.Kernel, c.Launch.Args, c.CallerRuns, c.site = nil, c.Launch.Args[:0], false, nil
 	c.items, c.links, c.updates = c.items[:0], c.links[:0], c.updates[:0]
 	c.types, c.hasLoose, c.created, c.unready = 0, false, 0, false
 	c.step, c.cursor, c.err = stepStart, 0, nil
@@ -136,6 +141,7 @@ func (c *Construct) Advance(lane *queue.Lane) (wait *queue.Future, _ error) {
 		case stepFinish:
 			wait = c.finish()
 		case stepDone:
+			c.end(&c.endDirective)
 			return nil, c.err
 		}
 	}

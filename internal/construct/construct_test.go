@@ -72,6 +72,7 @@ func TestAKernelsPanicFailsItsRegionAndCopiesNothingBack(t *testing.T) {
 	r := newRig(t, host.New(0))
 	data := r.words(1)
 	c := r.construct(Region, section(mapping.From, data))
+	c.CallerRuns = false
 	c.Kernel = fakedevice.Kernel(func(*devices.Launch) error { panic("boom") })
 	require.ErrorContains(t, r.stream.Run(c), "run kernel test: panic: boom")
 	assert.Zero(t, data[0])

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/event"
 	"github.com/ferry/ferry/mapping"
 	"github.com/ferry/ferry/queue"
 	"github.com/ferry/ferry/shadow"
@@ -105,6 +106,13 @@ func (c *Construct) create(it *item) bool {
 
 // allocate returns the device address for an item's first byte.
 func (c *Construct) allocate(it *item, origin *mapping.Origin) (devices.Addr, error) {
+	if c.site != nil {
+		return c.allocateObserved(it, origin)
+	}
+	return c.allocateBlock(it, origin)
+}
+
+func (c *Construct) allocateBlock(it *item, origin *mapping.Origin) (devices.Addr, error) {
 	size, offset := mapping.Block(it.base, it.span)
 	block, err := c.lane.Alloc(size)
 	if err != nil {
@@ -142,8 +150,14 @@ func (c *Construct) fillPrivate(it *item) {
 		return
 	}
 	origin := c.source.Origin(it.label, it.span)
-	if it.device, _ = c.allocate(it, origin); it.device != 0 && it.typ.Has(mapping.To) {
-		c.lane.Upload(it.device, origin.Bytes(it.span.Begin, it.span), shadow.Mask{})
+	if it.device, _ = c.allocate(it, origin); it.device == 0 || !it.typ.Has(mapping.To) {
+		return
+	}
+	upload := func() { c.lane.Upload(it.device, origin.Bytes(it.span.Begin, it.span), shadow.Mask{}) }
+	if c.site == nil {
+		upload()
+	} else {
+		c.transferObserved(&event.Event{Kind: event.Upload, Name: nameOf(origin), Host: it.span, Device: it.device}, upload)
 	}
 }
 
@@ -223,6 +237,9 @@ func (c *Construct) await(stage mapping.Stage) *queue.Future {
 
 // entered starts the kernel, if any. It reports whether the caller has to run it.
 func (c *Construct) entered() (paused bool) {
+	if c.site != nil {
+		c.noteItems(event.Mapped)
+	}
 	switch {
 	case c.err != nil:
 		c.goTo(stepRelease)
@@ -243,7 +260,10 @@ func (c *Construct) entered() (paused bool) {
 			c.Launch.Args = append(c.Launch.Args, argument)
 		}
 	}
-	if c.Kernel == nil {
+	if c.site != nil {
+		c.beginKernel()
+	}
+	if c.CallerRuns {
 		c.goTo(stepRelease)
 		return true
 	}

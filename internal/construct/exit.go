@@ -2,6 +2,7 @@ package construct
 
 import (
 	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/event"
 	"github.com/ferry/ferry/mapping"
 	"github.com/ferry/ferry/queue"
 )
@@ -14,6 +15,9 @@ func (c *Construct) locate() *queue.Future {
 				return wait
 			}
 		}
+	}
+	if c.site != nil {
+		c.noteItems(event.Mapped)
 	}
 	if c.err == nil && c.kind == Exit {
 		c.chooseDrops()
@@ -85,9 +89,11 @@ func (c *Construct) enteredWithPointee(i int) bool {
 
 // release takes the construct's references, and plans the copies back.
 func (c *Construct) release() {
+	c.end(&c.endKernel)
 	copiesOut := c.err == nil && c.kind != Enter && c.types.Has(mapping.From)
 	// The pins stay for a copy that always asks for, and for an Exit to be undone.
-	keepPins := copiesOut && (c.kind == Exit || c.types.Has(mapping.Always))
+	// Observers, too, may read the storage of an entry that has just been released.
+	keepPins := copiesOut && (c.kind == Exit || c.types.Has(mapping.Always)) || c.site != nil
 	if copiesOut {
 		for i := range c.items {
 			if it := &c.items[i]; it.use != none && it.typ.Has(mapping.From) {
@@ -109,6 +115,9 @@ func (c *Construct) release() {
 		}
 		u.held = mapping.Pin &^ u.released.Taken
 		anyLast = anyLast || u.released.Last
+	}
+	if c.site != nil && c.kind != Enter {
+		c.noteItems(event.Unmapped)
 	}
 	if copiesOut && (anyLast || c.types.Has(mapping.Always)) {
 		for i := range c.items {
@@ -142,7 +151,11 @@ func (c *Construct) finish() *queue.Future {
 	}
 	// Removing comes after all are Gone, when one write to a shard drops many.
 	for i := range c.uses {
-		if u := &c.uses[i]; u.released.State.Retired() {
+		switch u := &c.uses[i]; {
+		case !u.released.State.Retired():
+		case c.site != nil:
+			c.retireObserved(u.entry)
+		default:
 			c.device.Retire(u.entry, c.lane)
 		}
 	}
@@ -158,6 +171,9 @@ func (c *Construct) freePrivate() {
 	for i := range c.items {
 		if it := &c.items[i]; it.typ.Has(mapping.Private) && it.device != 0 {
 			size, offset := mapping.Block(it.base, it.span)
+			if c.site != nil {
+				c.site.Note(&event.Event{Kind: event.Free, Name: c.name(it.label, it.span), Host: it.span, Device: it.device, Size: it.span.Size()})
+			}
 			c.lane.Free(it.device-devices.Addr(offset), size)
 		}
 	}

@@ -77,6 +77,7 @@ func pointee(slot, words []uint64) Item {
 func (r *rig) construct(kind Kind, items ...Item) *Construct {
 	c := new(Construct)
 	c.Reset(kind, r.device, r, r.unified)
+	c.CallerRuns = true
 	for _, item := range items {
 		c.Add(&item)
 	}

@@ -62,6 +62,14 @@ func (c *Construct) clearUpdates() {
 
 // issue puts an update on the lane. The construct has the entry's turn or is filling it.
 func (c *Construct) issue(u *update) {
+	if c.site != nil && u.kind <= download {
+		c.issueObserved(u)
+	} else {
+		c.issueUpdate(u)
+	}
+}
+
+func (c *Construct) issueUpdate(u *update) {
 	switch e := c.uses[u.use].entry; u.kind {
 	case upload:
 		c.lane.Upload(e.Translate(u.span.Begin), e.Bytes(u.span), e.Mask(u.span.Begin))
@@ -178,7 +186,8 @@ func (c *Construct) askActor() *queue.Future {
 		}
 	}
 	request := new(actors.Update)
-	if bytes <= maxBrief && c.device.Info().Immediate {
+	// Observers are called on the construct's own thread.
+	if bytes <= maxBrief && c.device.Info().Immediate && c.site == nil {
 		request.Brief = c.issueBusy
 	}
 	o.request = request

@@ -5,6 +5,7 @@ import (
 	"debug/elf"
 	"encoding/binary"
 	"fmt"
+	"io"
 	"sync/atomic"
 
 	"github.com/puzpuzpuz/xsync/v3"
@@ -17,13 +18,16 @@ import (
 // A device is one OpenMP device number.
 type device struct {
 	*actors.Device
+	driver  devices.Driver
 	number  int
 	machine elf.Machine
 
-	programs    atomic.Pointer[[]*actors.Program]
-	used, ready atomic.Bool
-	blocks      *xsync.MapOf[devices.Addr, uint64] // the sizes of what omp_target_alloc gave out
+	programs               atomic.Pointer[[]*actors.Program]
+	used, ready, announced atomic.Bool
+	blocks                 *xsync.MapOf[devices.Addr, block] // what omp_target_alloc gave out
 }
+
+func (d *device) isHost() bool { return d.machine == elf.EM_X86_64 }
 
 // machineOf returns the processor that an image is for, or EM_NONE if it is not ELF.
 func machineOf(image []byte) elf.Machine {
@@ -56,12 +60,13 @@ func (r *Runtime) devicesFor(machine elf.Machine) (found []*device) {
 	}
 	for _, driver := range Drivers(machine) {
 		if r.system == nil {
-			r.system = actors.NewSystem(nil)
+			r.system = actors.NewSystem(r.shim.Go)
 		}
 		d := &device{
-			Device: r.system.NewDevice(driver), number: len(all) + len(found), machine: machine,
-			blocks: xsync.NewMapOf[devices.Addr, uint64](),
+			driver: driver, number: len(all) + len(found), machine: machine,
+			blocks: xsync.NewMapOf[devices.Addr, block](),
 		}
+		d.Device = r.system.NewDevice(&loader{driver, r, d})
 		d.programs.Store(new([]*actors.Program))
 		found = append(found, d)
 	}
@@ -72,15 +77,20 @@ func (r *Runtime) devicesFor(machine elf.Machine) (found []*device) {
 
 // loadPrograms runs at a device's first use. It marks the device as used before
 // it reads the list, and registration does the reverse, so one of them loads each.
-func (d *device) loadPrograms() error {
-	d.used.Store(true)
-	for _, program := range *d.programs.Load() {
-		if err := d.Load(program); err != nil {
-			return err
+//
+// Registration holds the dynamic loader's lock and then asks the device's actor.
+// Loading an image would take the two in the other order, so the lock comes first.
+func (r *Runtime) loadPrograms(d *device) (err error) {
+	r.shim.WithLoaderLock(func() {
+		d.used.Store(true)
+		for _, program := range *d.programs.Load() {
+			if err = d.Load(program); err != nil {
+				return
+			}
 		}
-	}
-	d.ready.Store(true)
-	return nil
+		d.ready.Store(true)
+	})
+	return err
 }
 
 // initialDevice is omp_initial_device, a second name for the host.
@@ -100,10 +110,52 @@ func (r *Runtime) device(number int64) (*device, error) {
 		if d.ready.Load() {
 			return d, nil
 		}
-		return d, d.loadPrograms()
+		return d, r.loadPrograms(d)
 	}
 	if number == int64(len(all)) || number == initialDevice {
 		return nil, nil
 	}
 	return nil, &badDeviceError{number, int64(len(all))}
+}
+
+// StartDevices is __tgt_init_all_rtls.
+func (r *Runtime) StartDevices() Status {
+	for number := range r.DeviceCount() {
+		if _, err := r.device(int64(number)); err != nil {
+			return r.fatalf("%v", err)
+		}
+	}
+	return OK
+}
+
+const hostUID = "HOST"
+
+// DeviceUID is omp_get_uid_from_device. It returns "" for a number that names no device.
+func (r *Runtime) DeviceUID(number int64) string {
+	switch all := *r.devices.Load(); {
+	case uint64(number) < uint64(len(all)):
+		return all[number].Info().UID
+	case number == int64(len(all)) || number == initialDevice:
+		return hostUID
+	}
+	return ""
+}
+
+// DeviceWithUID is omp_get_device_from_uid.
+func (r *Runtime) DeviceWithUID(uid string) (number int64, found bool) {
+	for number := range int64(r.DeviceCount() + 1) {
+		if r.DeviceUID(number) == uid {
+			return number, true
+		}
+	}
+	return 0, false
+}
+
+// PrintDevice is __tgt_print_device_info.
+func (r *Runtime) PrintDevice(out io.Writer, number int64) Status {
+	d, err := r.realDevice(number)
+	if err == nil {
+		_, err = fmt.Fprintf(out, "Device %d: %s\n    Kind  %s\n    UID   %s\n", number, d.Info().Name, d.Info().Kind, d.Info().UID)
+	}
+	return r.failed("__tgt_print_device_info", err)
 }

@@ -16,10 +16,6 @@ var kinds = [...]construct.Kind{
 	abi.DataUpdate: construct.Update, abi.Target: construct.Region,
 }
 
-// A nativeKernel runs on the thread that met the region. The shim calls it, so
-// that it has that thread's stack, and a crash in it looks like any other.
-type nativeKernel interface{ Entry() uintptr }
-
 // Do carries out a directive. If it sets call.Entry, the shim must run that
 // kernel and then call Finish.
 func (r *Runtime) Do(call *abi.Call) Status {
@@ -39,8 +35,12 @@ func (r *Runtime) Do(call *abi.Call) Status {
 			return d.fatal(err)
 		}
 	}
-	d.addItems(call)
-	if call.AsyncSlot != 0 && call.Entry == 0 && d.worthDeferring(call) {
+	if err = d.addItems(call, t); err != nil {
+		return d.fatal(err)
+	}
+	if r.IsObserved() {
+		d.observe(call) // and keep to this thread, on which a tool expects its callbacks
+	} else if call.AsyncSlot != 0 && call.Entry == 0 && d.worthDeferring(call) {
 		t.directives[t.depth] = &directive{runtime: r}
 		r.deferDirective(d, call.AsyncSlot)
 		return OK
@@ -88,28 +88,43 @@ func (r *Runtime) target(number int64) (*device, error) {
 func (d *directive) chooseKernel(call *abi.Call) error {
 	kernel, found := d.device.Kernel(mapping.HostAddr(call.RegionID))
 	if !found {
-		if err := d.device.loadPrograms(); err != nil {
+		if err := d.runtime.loadPrograms(d.device); err != nil {
 			return err
 		}
 		return fmt.Errorf("no image for %s holds this region: was its file built with the same -fopenmp-targets?", d.device.Info().Name)
 	}
-	if native, ok := kernel.(nativeKernel); ok {
-		call.Entry = native.Entry()
-		return nil
-	}
 	d.Kernel = kernel
-	d.Launch.Teams, d.Launch.Threads = call.Teams, call.Threads
-	d.Launch.Trips, d.Launch.SharedBytes = call.Trips, call.SharedBytes
+	if native, ok := kernel.(*nativeKernel); ok {
+		call.Entry, call.Traits, call.Mode, d.CallerRuns = native.entry, native.traits, native.mode, true
+	}
+	d.Launch.Teams, d.Launch.Threads = call.Shape.Teams[0], call.Shape.Threads[0]
+	if d.Launch.Teams == abi.NoTeams {
+		d.Launch.Teams = 1
+	}
+	d.Launch.Trips, d.Launch.SharedBytes = call.Trips, call.Shape.SharedBytes
 	return nil
 }
 
-func (d *directive) addItems(call *abi.Call) {
+func (d *directive) observe(call *abi.Call) {
+	if site := d.runtime.site(Caller{call.Thread, call.Caller}, "", d.device); site != nil {
+		site.Location, site.Nowait = abi.ReadLocation(call.Ident), call.Nowait != 0
+		d.Observe(site)
+	}
+}
+
+func (d *directive) addItems(call *abi.Call, t *thread) error {
 	d.returns = d.returns[:0]
 	bases, begins, sizes, types := call.Maps.Columns()
 	var item construct.Item
 	for row := range bases {
 		item.Base, item.Begin, item.Size = mapping.HostAddr(bases[row]), mapping.HostAddr(begins[row]), sizes[row]
 		item.Type, item.Label = mapping.Type(types[row])&construct.CompilerBits, call.Maps.Name(row)
+		if types[row]&abi.NonContiguous != 0 && call.Directive == abi.DataUpdate {
+			if err := d.addSection(call, t, row, &item); err != nil {
+				return err
+			}
+			continue
+		}
 		var index int
 		if item.Type.Has(mapping.Attach) && d.runtime.settings.AttachAlways {
 			item.Type |= mapping.Always
@@ -123,6 +138,31 @@ func (d *directive) addItems(call *abi.Call) {
 			d.returns = append(d.returns, returnParam{row, index})
 		}
 	}
+	return nil
+}
+
+// maxRuns bounds the memory that a strided update takes. A longer one goes in parts.
+const maxRuns = 1 << 16
+
+// addSection adds an item for each run of a strided section.
+func (d *directive) addSection(call *abi.Call, t *thread, row int, item *construct.Item) error {
+	section, err := call.Maps.Section(row)
+	if err != nil {
+		return err
+	}
+	item.Type, item.Size = item.Type&^mapping.PtrAndObj, section.Run
+	for address := range section.Pairs(section) {
+		item.Base, item.Begin = mapping.HostAddr(address), mapping.HostAddr(address)
+		if d.Add(item) < maxRuns {
+			continue
+		}
+		d.observe(call)
+		if err = t.run(d.device, &d.Construct); err != nil {
+			return err
+		}
+		d.Reset(construct.Update, d.device.Device, d, d.runtime.unified.Load())
+	}
+	return nil
 }
 
 // asItems views the shim's components as items. Both are the same five words,

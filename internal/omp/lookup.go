@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/event"
 	"github.com/ferry/ferry/mapping"
 )
 
@@ -20,19 +21,40 @@ func (r *Runtime) IsPresent(address mapping.HostAddr, number int64) Status {
 	return Failed
 }
 
+// IsAccessible is omp_target_is_accessible: OK means that kernels can use the host's own bytes.
+func (r *Runtime) IsAccessible(address mapping.HostAddr, size uint64, number int64) Status {
+	d, err := r.device(number)
+	if err != nil {
+		return r.failed("omp_target_is_accessible", err)
+	}
+	if d == nil || d.Info().SharesHostMemory {
+		return OK
+	}
+	if native, ok := d.driver.(devices.HostMemory); ok && native.Reaches(uintptr(address), size) {
+		return OK
+	}
+	return Failed
+}
+
 // MappedPointer is omp_get_mapped_ptr. It returns 0 for what is not mapped.
-func (r *Runtime) MappedPointer(address mapping.HostAddr, number int64) devices.Addr {
+// A tool's callback must not wait for the transfer that it is being told of.
+func (r *Runtime) MappedPointer(address mapping.HostAddr, number int64, inCallback bool) devices.Addr {
 	d, err := r.device(number)
 	if err != nil {
 		return 0
 	} else if d == nil {
 		return devices.Addr(address)
 	}
+	if inCallback {
+		if e := d.Table().At(address); e == nil || e.State().Stage() == mapping.Filling {
+			return 0
+		}
+	}
 	mapped, _ := d.Translate(address)
 	return mapped
 }
 
-var errHostDevice = errors.New("the host is not a device that storage can be associated on")
+var errHostDevice = errors.New("this needs a device other than the host")
 
 func (r *Runtime) realDevice(number int64) (*device, error) {
 	d, err := r.device(number)
@@ -43,22 +65,29 @@ func (r *Runtime) realDevice(number int64) (*device, error) {
 }
 
 // Associate is omp_target_associate_ptr, with the offset already added.
-func (r *Runtime) Associate(address mapping.HostAddr, block devices.Addr, size uint64, number int64) Status {
+func (r *Runtime) Associate(caller Caller, address mapping.HostAddr, block devices.Addr, size uint64, number int64) Status {
+	const routine = "omp_target_associate_ptr"
 	d, err := r.realDevice(number)
 	if err == nil && (address == 0 || block == 0) {
 		err = fmt.Errorf("the host pointer %#x or the device pointer %#x is null", address, block)
 	}
 	if err == nil {
-		err = d.Associate(mapping.Range{Begin: address, End: address + mapping.HostAddr(size)}, block, nil)
+		e := &event.Event{Kind: event.Associate, Host: rangeOf(uint64(address), size), Device: block, Size: size}
+		err = r.site(caller, routine, d).During(e, func() error { return d.Associate(e.Host, block, nil) })
 	}
-	return r.failed("omp_target_associate_ptr", err)
+	return r.failed(routine, err)
 }
 
 // Disassociate is omp_target_disassociate_ptr.
-func (r *Runtime) Disassociate(address mapping.HostAddr, number int64) Status {
+func (r *Runtime) Disassociate(caller Caller, address mapping.HostAddr, number int64) Status {
+	const routine = "omp_target_disassociate_ptr"
 	d, err := r.realDevice(number)
 	if err == nil {
-		err = d.Disassociate(address)
+		e := &event.Event{Kind: event.Disassociate, Host: rangeOf(uint64(address), 0)}
+		if entry := d.Table().At(address); entry != nil && entry.Storage() == mapping.Associated {
+			e.Host, e.Device, e.Size = entry.Range(), entry.Translate(address), entry.Range().Size()
+		}
+		err = r.site(caller, routine, d).During(e, func() error { return d.Disassociate(address) })
 	}
-	return r.failed("omp_target_disassociate_ptr", err)
+	return r.failed(routine, err)
 }

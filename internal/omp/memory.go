@@ -5,147 +5,138 @@ import (
 	"fmt"
 
 	"github.com/ferry/ferry/devices"
-	"github.com/ferry/ferry/internal/raw"
+	"github.com/ferry/ferry/internal/event"
 	"github.com/ferry/ferry/mapping"
 	"github.com/ferry/ferry/queue"
-	"github.com/ferry/ferry/shadow"
 )
+
+// Memory is a kind of allocation. It mirrors enum ferry_memory.
+type Memory int32
+
+// The kinds. They differ only on a device that cannot reach all of the host's memory.
+const (
+	DeviceMemory Memory = iota
+	PinnedMemory
+	ManagedMemory
+)
+
+// A block is one result of omp_target_alloc.
+type block struct {
+	kind Memory
+	size uint64 // as the program asked
+}
 
 // blockAlign is the alignment of omp_target_alloc: that of the widest vector type.
 const blockAlign = 64
 
+func (b block) aligned() uint64 { return (b.size + blockAlign - 1) &^ (blockAlign - 1) }
+
 // Alloc is omp_target_alloc. For the host's number it returns FallBack. Running
 // out of memory is an answer that programs test for, so it prints nothing.
-func (r *Runtime) Alloc(thread, size uint64, number int64) (block devices.Addr, _ Status) {
+func (r *Runtime) Alloc(caller Caller, kind Memory, size uint64, number int64) (devices.Addr, Status) {
+	const routine = "omp_target_alloc"
 	d, err := r.device(number)
 	switch {
 	case err != nil:
-		return 0, r.failed("omp_target_alloc", err)
+		return 0, r.failed(routine, err)
 	case d == nil:
 		return 0, FallBack
 	case size == 0 || size >= uint64(mapping.AddressLimit):
 		return 0, Failed
 	}
-	size = (size + blockAlign - 1) &^ (blockAlign - 1)
-	var allocErr error
-	err = r.thread(thread).run(d, queue.Issue(func(lane *queue.Lane) { block, allocErr = lane.Alloc(size) }))
-	if err = errors.Join(err, allocErr); errors.Is(err, devices.ErrOutOfMemory) {
+	b, e := block{kind, size}, &event.Event{Kind: event.Allocate, Size: size}
+	err = r.site(caller, routine, d).During(e, func() (err error) {
+		e.Device, err = r.thread(caller.Thread).alloc(d, b)
+		return err
+	})
+	if errors.Is(err, devices.ErrOutOfMemory) {
 		return 0, Failed
 	} else if err != nil {
-		return 0, r.failed("omp_target_alloc", err)
+		return 0, r.failed(routine, err)
 	}
-	d.blocks.Store(block, size)
-	return block, OK
+	d.blocks.Store(e.Device, b)
+	return e.Device, OK
+}
+
+func (t *thread) alloc(d *device, b block) (address devices.Addr, err error) {
+	if native, ok := d.driver.(devices.HostMemory); ok && b.kind == PinnedMemory {
+		return native.AllocPinned(b.size)
+	} else if ok && b.kind == ManagedMemory {
+		return native.AllocManaged(b.size)
+	}
+	ran := t.run(d, queue.Issue(func(lane *queue.Lane) { address, err = lane.Alloc(b.aligned()) }))
+	return address, errors.Join(ran, err)
+}
+
+func (t *thread) free(d *device, address devices.Addr, b block) error {
+	if native, ok := d.driver.(devices.HostMemory); ok && b.kind == PinnedMemory {
+		return native.FreePinned(address)
+	} else if ok && b.kind == ManagedMemory {
+		return native.FreeManaged(address)
+	}
+	return t.run(d, queue.Issue(func(lane *queue.Lane) { lane.Free(address, b.aligned()) }))
 }
 
 // Free is omp_target_free. For the host's number it returns FallBack.
-func (r *Runtime) Free(thread uint64, block devices.Addr, number int64) Status {
+func (r *Runtime) Free(caller Caller, address devices.Addr, number int64) Status {
+	const routine = "omp_target_free"
 	d, err := r.device(number)
 	if err != nil {
-		return r.failed("omp_target_free", err)
+		return r.failed(routine, err)
 	} else if d == nil {
 		return FallBack
 	}
-	size, known := d.blocks.LoadAndDelete(block)
-	if !known {
-		return r.failed("omp_target_free", fmt.Errorf(
-			"%#x is not a live block of device %d: it was freed already, or came from elsewhere", block, d.number))
-	}
-	return r.failed("omp_target_free", r.thread(thread).run(d, queue.Issue(func(lane *queue.Lane) { lane.Free(block, size) })))
-}
-
-// A Place is an address on a device or on the host.
-type Place struct {
-	Address uint64
-	Device  int64
-}
-
-// Memcpy is omp_target_memcpy, with the offsets already added.
-func (r *Runtime) Memcpy(thread uint64, dst, src Place, size uint64) Status {
-	c, err := r.newCopier(thread, dst, src)
-	if err == nil && size >= uint64(mapping.AddressLimit) {
-		err = fmt.Errorf("%d bytes is not a valid length", int64(size))
-	}
-	if err == nil {
-		err = c.copy([]piece{{dst.Address, src.Address, size}})
-	}
-	return r.failed("omp_target_memcpy", err)
-}
-
-// A copier moves bytes between two devices, either of which may be the host (nil).
-type copier struct {
-	thread   *thread
-	dst, src *device
-}
-
-type piece struct{ dst, src, size uint64 }
-
-func (r *Runtime) newCopier(thread uint64, dst, src Place) (c copier, err error) {
-	c.thread = r.thread(thread)
-	if c.dst, err = r.device(dst.Device); err == nil {
-		c.src, err = r.device(src.Device)
-	}
-	return c, err
-}
-
-func (c *copier) copy(pieces []piece) error {
-	switch {
-	case c.dst == nil && c.src == nil:
-		for _, p := range pieces {
-			copy(raw.Bytes(p.dst, p.size), raw.Bytes(p.src, p.size))
+	b, known := d.blocks.LoadAndDelete(address)
+	return r.failed(routine, r.site(caller, routine, d).During(&event.Event{Kind: event.Free, Device: address, Size: b.size}, func() error {
+		if !known {
+			return fmt.Errorf("%#x is not a live block of device %d: it was freed already, or came from elsewhere", address, d.number)
 		}
-		return nil
-	case c.src == nil:
-		return c.each(c.dst, pieces, func(lane *queue.Lane, p piece) {
-			lane.Upload(devices.Addr(p.dst), raw.Bytes(p.src, p.size), shadow.Mask{})
-		})
-	case c.dst == nil:
-		return c.each(c.src, pieces, func(lane *queue.Lane, p piece) {
-			lane.Download(raw.Bytes(p.dst, p.size), devices.Addr(p.src), shadow.Mask{})
-		})
-	case c.dst == c.src:
-		return c.each(c.dst, pieces, func(lane *queue.Lane, p piece) {
-			lane.Copy(devices.Addr(p.dst), devices.Addr(p.src), p.size)
-		})
-	}
-	for _, p := range pieces {
-		if err := c.relay(p); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (c *copier) each(d *device, pieces []piece, issue func(*queue.Lane, piece)) error {
-	return c.thread.run(d, queue.Issue(func(lane *queue.Lane) {
-		for _, p := range pieces {
-			issue(lane, p)
-		}
+		return r.thread(caller.Thread).free(d, address, b)
 	}))
 }
 
-// relaySize stays in the cache between the copy in and the copy out.
-const relaySize = 512 << 10
-
-// relay copies from one device to another through the host.
-func (c *copier) relay(p piece) error {
-	if c.thread.relay == nil {
-		c.thread.relay = make([]byte, relaySize)
+// Memset is omp_target_memset. For the host's number it returns FallBack.
+func (r *Runtime) Memset(caller Caller, address devices.Addr, value byte, size uint64, number int64) Status {
+	const routine = "omp_target_memset"
+	d, err := r.device(number)
+	if err = errors.Join(err, checkLength(size)); err != nil {
+		return r.failed(routine, err)
+	} else if d == nil {
+		return FallBack
 	}
-	for done := uint64(0); done < p.size; done += relaySize {
-		buffer := c.thread.relay[:min(relaySize, p.size-done)]
-		err := c.thread.run(c.src, queue.Issue(func(lane *queue.Lane) {
-			lane.Download(buffer, devices.Addr(p.src+done), shadow.Mask{})
-		}))
-		if err != nil {
-			return err
+	return r.failed(routine, r.site(caller, routine, d).During(&event.Event{Kind: event.Fill, Device: address, Size: size}, func() error {
+		return r.thread(caller.Thread).run(d, queue.Issue(func(lane *queue.Lane) { lane.Fill(address, value, size) }))
+	}))
+}
+
+// Pin is llvm_omp_target_lock_mem.
+func (r *Runtime) Pin(address uintptr, size uint64, number int64) Status {
+	return r.pinning("llvm_omp_target_lock_mem", number, func(native devices.HostMemory) error { return native.Pin(address, size) })
+}
+
+// Unpin is llvm_omp_target_unlock_mem.
+func (r *Runtime) Unpin(address uintptr, number int64) Status {
+	return r.pinning("llvm_omp_target_unlock_mem", number, func(native devices.HostMemory) error { return native.Unpin(address) })
+}
+
+// pinning has nothing to do on a device that copies with the host's processors.
+func (r *Runtime) pinning(routine string, number int64, change func(devices.HostMemory) error) Status {
+	d, err := r.device(number)
+	if err == nil && d != nil {
+		if native, ok := d.driver.(devices.HostMemory); ok {
+			err = change(native)
 		}
-		err = c.thread.run(c.dst, queue.Issue(func(lane *queue.Lane) {
-			lane.Upload(devices.Addr(p.dst+done), buffer, shadow.Mask{})
-		}))
-		if err != nil {
-			return err
-		}
+	}
+	return r.failed(routine, err)
+}
+
+func checkLength(size uint64) error {
+	if size >= uint64(mapping.AddressLimit) {
+		return fmt.Errorf("%d bytes is not a valid length", int64(size))
 	}
 	return nil
+}
+
+func rangeOf(address, size uint64) mapping.Range {
+	return mapping.Range{Begin: mapping.HostAddr(address), End: mapping.HostAddr(address + size)}
 }

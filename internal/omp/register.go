@@ -30,6 +30,7 @@ func (r *Runtime) Register(descriptor uintptr, policy Policy) Status {
 	if err != nil {
 		return r.fatalf("%v", err)
 	}
+	r.announce(true)
 	// This thread may hold the dynamic loader's lock. If another thread loaded the
 	// image later, each could wait for the other. A failure shows at the launch.
 	for _, p := range placements {
@@ -43,18 +44,14 @@ func (r *Runtime) Register(descriptor uintptr, policy Policy) Status {
 func (r *Runtime) place(descriptor uintptr, binary *abi.Descriptor) ([]placement, error) {
 	r.registry.Lock()
 	defer r.registry.Unlock()
-	unified := binary.Requires&abi.UnifiedSharedMemory != 0
 	if binary.StatesRequires {
-		if r.statesRequires && unified != r.unified.Load() {
-			return nil, errors.New("'#pragma omp requires unified_shared_memory' not used consistently: " +
-				"every file with device code must have it, or none")
+		if err := r.require(binary.Requires); err != nil {
+			return nil, err
 		}
-		r.statesRequires = true
-		r.unified.Store(unified)
 	}
 
 	var placements []placement
-	symbols := symbolsOf(binary.Entries, unified)
+	symbols := symbolsOf(binary.Entries, r.unified.Load())
 	for _, image := range binary.Images {
 		program := &actors.Program{Image: image, Symbols: symbols}
 		for _, d := range r.devicesFor(machineOf(image)) {
@@ -67,6 +64,28 @@ func (r *Runtime) place(descriptor uintptr, binary *abi.Descriptor) ([]placement
 	}
 	r.binaries[descriptor] = placements
 	return placements, nil
+}
+
+// require records a requires directive. The registry must be locked.
+func (r *Runtime) require(clauses abi.Requires) error {
+	unified := clauses&abi.UnifiedSharedMemory != 0
+	if r.statesRequires && unified != r.unified.Load() {
+		return errors.New("'#pragma omp requires unified_shared_memory' not used consistently: " +
+			"every file with device code must have it, or none")
+	}
+	r.statesRequires = true
+	r.unified.Store(unified)
+	return nil
+}
+
+// Require is __tgt_register_requires, by which clang 18 and before pass the clauses.
+func (r *Runtime) Require(clauses abi.Requires) Status {
+	r.registry.Lock()
+	defer r.registry.Unlock()
+	if err := r.require(clauses); err != nil {
+		return r.fatalf("%v", err)
+	}
+	return OK
 }
 
 func symbolsOf(entries []abi.Entry, unified bool) []actors.Symbol {
@@ -87,11 +106,16 @@ func symbolsOf(entries []abi.Entry, unified bool) []actors.Symbol {
 	return symbols
 }
 
-// Unregister unloads the images of a library that is being closed.
-func (r *Runtime) Unregister(descriptor uintptr) {
+// Unregister unloads the images of a library that is being closed. At the
+// process's exit it only tells the observers.
+func (r *Runtime) Unregister(descriptor uintptr, exiting bool) {
 	r.registry.Lock()
 	placements := r.binaries[descriptor]
 	delete(r.binaries, descriptor)
+	last := len(r.binaries) == 0
+	if exiting {
+		placements = nil
+	}
 	for _, p := range placements {
 		programs := slices.DeleteFunc(slices.Clone(*p.device.programs.Load()), func(q *actors.Program) bool { return q == p.program })
 		p.device.programs.Store(&programs)
@@ -107,4 +131,7 @@ func (r *Runtime) Unregister(descriptor uintptr) {
 		}
 	}
 	r.origins.Clear() // the next library may put other names at these addresses
+	if last {
+		r.announce(false)
+	}
 }

@@ -10,7 +10,9 @@ import (
 )
 
 // printf writes a whole message at once, so threads do not interleave theirs.
-func (r *Runtime) printf(format string, args ...any) { _, _ = fmt.Fprintf(r.stderr, format, args...) }
+func (r *Runtime) printf(format string, args ...any) {
+	_, _ = fmt.Fprintf(r.shim.Stderr, format, args...)
+}
 
 func (r *Runtime) fatalf(format string, args ...any) Status {
 	r.printf("omptarget fatal error 1: "+format+"\n", args...)

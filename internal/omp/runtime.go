@@ -10,6 +10,8 @@ import (
 	"github.com/puzpuzpuz/xsync/v3"
 
 	"github.com/ferry/ferry/actors"
+	"github.com/ferry/ferry/internal/event"
+	"github.com/ferry/ferry/internal/info"
 	"github.com/ferry/ferry/internal/settings"
 	"github.com/ferry/ferry/mapping"
 )
@@ -35,20 +37,34 @@ const (
 	Mandatory
 )
 
+// Shim is what the C half of the library does for this one.
+type Shim struct {
+	Getenv func(name string) string
+	Stderr io.Writer
+	// DeviceRoutine returns what a host device's image calls in place of libomp's routine, or 0.
+	DeviceRoutine  func(name string, device int) uintptr
+	WithLoaderLock func(work func())
+	// Go starts a goroutine that may touch the program's memory.
+	Go func(run func())
+}
+
 // A Runtime serves one process.
 type Runtime struct {
 	settings settings.Settings
-	stderr   io.Writer
+	shim     Shim
+	info     *info.Log
 
 	// Constructs read these, and only registration and new threads write them.
-	devices atomic.Pointer[[]*device]
-	threads atomic.Pointer[[]*thread]
-	policy  atomic.Int32
-	unified atomic.Bool
+	devices   atomic.Pointer[[]*device]
+	threads   atomic.Pointer[[]*thread]
+	policy    atomic.Int32
+	unified   atomic.Bool
+	observers atomic.Pointer[[]event.Observer] // nil while there is none
 
 	origins  *xsync.MapOf[uintptr, *mapping.Origin] // by the address of the map name
 	warned   *xsync.MapOf[any, struct{}]            // the directives that have had their warning
 	deferred *xsync.MapOf[uint64, *deferral]        // by the handle that libomp holds
+	interops *xsync.MapOf[uint64, *actors.Stream]   // by the handle in the object
 	handles  atomic.Uint64
 
 	// registry guards what follows and the writing of the lists above. It is held
@@ -61,9 +77,11 @@ type Runtime struct {
 }
 
 // New returns a runtime without devices. They come with the first image for them.
-func New(getenv func(string) string, stderr io.Writer) *Runtime {
+func New(shim Shim) *Runtime {
 	r := &Runtime{
-		stderr:   stderr,
+		shim:     shim,
+		info:     info.NewLog(shim.Stderr),
+		interops: xsync.NewMapOf[uint64, *actors.Stream](),
 		origins:  xsync.NewMapOf[uintptr, *mapping.Origin](),
 		warned:   xsync.NewMapOf[any, struct{}](),
 		deferred: xsync.NewMapOf[uint64, *deferral](),
@@ -74,12 +92,13 @@ func New(getenv func(string) string, stderr io.Writer) *Runtime {
 	r.policy.Store(int32(Default))
 
 	var all []settings.Setting
-	r.settings, all = settings.Read(getenv)
+	r.settings, all = settings.Read(shim.Getenv)
 	for _, setting := range all {
 		if setting.Err != nil && !setting.ByLibomp {
 			r.printf("omptarget warning: %v\n", setting.Err)
 		}
 	}
+	r.SetInfo(uint32(r.settings.Info))
 	return r
 }
 

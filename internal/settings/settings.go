@@ -13,6 +13,7 @@ type Settings struct {
 	Offload       string // "default", "mandatory" or "disabled"
 	DefaultDevice int
 	AttachAlways  bool
+	Info          int
 }
 
 // A Setting describes one variable.
@@ -35,6 +36,7 @@ func Read(lookup func(name string) string) (Settings, []Setting) {
 			0, integer(0, math.MaxInt32)),
 		AttachAlways: read(&r, "LIBOMPTARGET_TREAT_ATTACH_AUTO_AS_ALWAYS", "attach pointers even when both ends are already mapped",
 			false, boolean),
+		Info: read(&r, "LIBOMPTARGET_INFO", "a mask of what to log; -1 is everything", 0, integer(-1, math.MaxUint32)),
 	}
 	return s, r.all
 }

@@ -1,0 +1,62 @@
+// go:build linux && amd64
+
+// The entry points that steer or describe the runtime, and those that it refuses.
+#include <stdio.h>
+
+#include "_cgo_export.h"
+#include "libomp.h"
+
+void __tgt_set_info_flag(uint32_t flags) {
+  ferry_enter();
+  ferrySetInfo(flags);
+}
+
+int __tgt_print_device_info(int64_t device) {
+  ferry_enter();
+  (void)fflush(stdout);
+  return ferry_check(ferryPrintDevice(device)) == FERRY_OK;
+}
+
+void ompx_dump_mapping_tables(void) {
+  ferry_enter();
+  ferryDumpTables();
+}
+
+void __tgt_init_all_rtls(void) {
+  ferry_enter();
+  ferry_check(ferryStartDevices());
+}
+
+void __tgt_register_requires(int64_t flags) {
+  ferry_enter();
+  ferry_check(ferryRequire(flags));
+}
+
+enum { INVALID_DEVICE = -2 };
+
+const char *omp_get_uid_from_device(int device) {
+  ferry_enter();
+  return ferryDeviceUID(device);
+}
+
+int omp_get_device_from_uid(const char *uid) {
+  ferry_enter();
+  return uid ? (int)ferryDeviceWithUID((char *)uid, INVALID_DEVICE) : INVALID_DEVICE;
+}
+
+IN_LIBOMP_TOO(omp_get_uid_from_device);
+IN_LIBOMP_TOO(omp_get_device_from_uid);
+
+// LLVM 19's plugins connect to their libomptarget with this. ferry has none.
+void ompt_libomptarget_connect(void *result) {}
+
+static int refuse(const char *what) {
+  (void)fprintf(stderr, "omptarget error: %s is not supported by ferry\n", what);
+  return -1;
+}
+
+int __tgt_activate_record_replay(void) { return refuse("record and replay"); }
+int __tgt_target_kernel_replay(void) { return refuse("record and replay"); }
+int llvmLaunchKernel(void) { return refuse("the launch of a CUDA-language kernel"); }
+int __llvmPushCallConfiguration(void) { return refuse("the launch of a CUDA-language kernel"); }
+int __llvmPopCallConfiguration(void) { return refuse("the launch of a CUDA-language kernel"); }

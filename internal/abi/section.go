@@ -1,0 +1,163 @@
+package abi
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"math/bits"
+
+	"github.com/ferry/ferry/internal/raw"
+)
+
+// NonContiguous is the map type of a strided section in target update. Its row's
+// begin points at one record for each dimension, and its size counts them.
+const NonContiguous = 1 << 44
+
+// maxRank bounds the dimensions of a section. The languages stop at 15.
+const maxRank = 1 << 10
+
+// A Section is a strided part of an array: the same run of bytes, repeated along
+// each dimension. The last dimension varies fastest.
+type Section struct {
+	First      uint64 // the address of the first run
+	Run        uint64
+	Dimensions []Dimension
+}
+
+// A Dimension repeats what lies within it.
+type Dimension struct{ Count, Stride uint64 }
+
+// Pairs yields the address of each run of s, and of the same run of a section of that shape.
+func (s Section) Pairs(other Section) iter.Seq2[uint64, uint64] {
+	return func(yield func(uint64, uint64) bool) {
+		visit(s.First, other.First, s.Dimensions, other.Dimensions, yield)
+	}
+}
+
+func visit(a, b uint64, ofA, ofB []Dimension, yield func(uint64, uint64) bool) bool {
+	if len(ofA) == 0 {
+		return yield(a, b)
+	}
+	for i := range ofA[0].Count {
+		if !visit(a+i*ofA[0].Stride, b+i*ofB[0].Stride, ofA[1:], ofB[1:], yield) {
+			return false
+		}
+	}
+	return true
+}
+
+// contiguous reports whether the last dimension leaves no gaps between the runs.
+func (s *Section) contiguous() bool {
+	return len(s.Dimensions) > 0 && s.Dimensions[len(s.Dimensions)-1].Stride == s.Run
+}
+
+func (s *Section) fold() {
+	s.Run *= s.Dimensions[len(s.Dimensions)-1].Count
+	s.Dimensions = s.Dimensions[:len(s.Dimensions)-1]
+}
+
+type dimensionRecord struct{ offset, count, stride uint64 }
+
+// Section decodes a NonContiguous row.
+//
+// A record's stride includes the step and its offset does not, so the first element
+// follows only for the innermost dimension. For the others a step of 1 is assumed.
+func (m *Maps) Section(row int) (Section, error) {
+	bases, begins, sizes, _ := m.Columns()
+	if sizes[row] < 1 || sizes[row] > maxRank {
+		return Section{}, fmt.Errorf("a strided section has %d dimensions; the limit is %d", int64(sizes[row]), maxRank)
+	}
+	records := raw.Slice[dimensionRecord](begins[row], int(sizes[row]))
+	s := Section{First: uint64(bases[row]), Run: records[len(records)-1].stride}
+	records = records[:len(records)-1]
+	for i, r := range records {
+		if high, extent := bits.Mul64(r.count, max(r.stride, 1)); high != 0 || extent >= 1<<57 {
+			return Section{}, fmt.Errorf("a strided section has the length %d and a stride of %d bytes", int64(r.count), int64(r.stride))
+		}
+		if i == len(records)-1 {
+			s.First += r.offset * s.Run
+		} else {
+			s.First += r.offset * r.stride
+		}
+		s.Dimensions = append(s.Dimensions, Dimension{r.count, r.stride})
+	}
+	// A member's base is its struct's. The parent's row begins at its lowest member.
+	if parent, only := m.parent(row); only {
+		s.First = uint64(begins[parent])
+	}
+	for s.contiguous() {
+		s.fold()
+	}
+	return s, nil
+}
+
+// parent returns the row that the given one is a member of, and whether it is the only member.
+func (m *Maps) parent(row int) (parent int, only bool) {
+	const memberShift = 48
+	_, _, _, types := m.Columns()
+	members := 0
+	for _, t := range types {
+		if t>>memberShift == types[row]>>memberShift {
+			members++
+		}
+	}
+	parent = int(types[row]>>memberShift) - 1
+	const pointee = 0x10
+	return parent, parent >= 0 && parent < row && members == 1 && types[row]&pointee == 0
+}
+
+// Rect holds the arguments of omp_target_memcpy_rect. It mirrors struct ferry_rect.
+type Rect struct {
+	Element  uint64
+	Rank     int64
+	Volume   uintptr
+	Dst, Src RectSide
+}
+
+// A RectSide is one of the two arrays of a Rect.
+type RectSide struct {
+	Address          uint64
+	Device           int64
+	Offsets, Extents uintptr
+}
+
+// Sections returns the parts of the two arrays. They have the same runs.
+func (r *Rect) Sections() (dst, src Section, err error) {
+	if r.Rank < 1 || r.Rank > maxRank || r.Element == 0 {
+		return dst, src, fmt.Errorf("%d dimensions of %d-byte elements: there must be 1 to %d, of 1 byte or more", r.Rank, r.Element, maxRank)
+	}
+	if dst, err = r.section(&r.Dst); err != nil {
+		return dst, src, fmt.Errorf("the destination: %w", err)
+	}
+	if src, err = r.section(&r.Src); err != nil {
+		return dst, src, fmt.Errorf("the source: %w", err)
+	}
+	for dst.contiguous() && src.contiguous() {
+		dst.fold()
+		src.fold()
+	}
+	return dst, src, nil
+}
+
+func (r *Rect) section(side *RectSide) (Section, error) {
+	if r.Volume == 0 || side.Offsets == 0 || side.Extents == 0 {
+		return Section{}, errors.New("the volume, the offsets or the dimensions are null")
+	}
+	rank := int(r.Rank)
+	volume, offsets, extents := raw.Slice[uint64](r.Volume, rank), raw.Slice[uint64](side.Offsets, rank), raw.Slice[uint64](side.Extents, rank)
+	s, stride := Section{First: side.Address, Run: r.Element, Dimensions: make([]Dimension, rank)}, r.Element
+	for i := rank - 1; i >= 0; i-- {
+		// The outermost extent plays no part in an address, and programs leave it loose.
+		extent := extents[i]
+		if i == 0 {
+			extent = max(offsets[i]+volume[i], offsets[i], volume[i])
+		}
+		high, next := bits.Mul64(stride, extent)
+		if volume[i] > extent || offsets[i] > extent-volume[i] || high != 0 || next >= 1<<57 {
+			return Section{}, fmt.Errorf("%d elements from %d do not fit in dimension %d, which has %d", int64(volume[i]), int64(offsets[i]), i, int64(extents[i]))
+		}
+		s.First += offsets[i] * stride
+		s.Dimensions[i], stride = Dimension{volume[i], stride}, next
+	}
+	return s, nil
+}

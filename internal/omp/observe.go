@@ -1,0 +1,76 @@
+package omp
+
+import (
+	"slices"
+
+	"github.com/ferry/ferry/internal/event"
+)
+
+// A Caller is the thread and the place from which the program called.
+type Caller struct {
+	Thread  uint64
+	Address uintptr
+}
+
+// SetObserver adds or removes an observer.
+func (r *Runtime) SetObserver(observer event.Observer, on bool) {
+	r.registry.Lock()
+	defer r.registry.Unlock()
+	var list []event.Observer
+	if old := r.observers.Load(); old != nil {
+		list = slices.DeleteFunc(slices.Clone(*old), func(o event.Observer) bool { return o == observer })
+	}
+	if on {
+		list = append(list, observer)
+	}
+	if len(list) > 0 {
+		r.observers.Store(&list)
+	} else {
+		r.observers.Store(nil)
+	}
+}
+
+// IsObserved reports whether there is an observer.
+func (r *Runtime) IsObserved() bool { return r.observers.Load() != nil }
+
+// SetInfo is __tgt_set_info_flag.
+func (r *Runtime) SetInfo(flags uint32) {
+	r.info.SetFlags(flags)
+	r.SetObserver(r.info, flags != 0)
+}
+
+// DumpTables is ompx_dump_mapping_tables.
+func (r *Runtime) DumpTables() {
+	for _, d := range *r.devices.Load() {
+		r.info.DumpTable(&event.Site{Device: d.number, Table: d.Table()})
+	}
+}
+
+// site returns nil unless there is an observer. A nil device is the host.
+func (r *Runtime) site(caller Caller, routine string, d *device) *event.Site {
+	observers := r.observers.Load()
+	if observers == nil {
+		return nil
+	}
+	site := &event.Site{
+		Observers: *observers, Action: event.Routine, Routine: routine, Caller: caller.Address, Thread: int(caller.Thread),
+		Device: r.DeviceCount(), Host: r.DeviceCount(),
+	}
+	if d != nil {
+		site.Device, site.Info, site.Table = d.number, d.Info(), d.Table()
+	}
+	return site
+}
+
+// announce tells observers of each device whose state is not yet the given one.
+func (r *Runtime) announce(started bool) {
+	kind := event.DeviceStop
+	if started {
+		kind = event.DeviceStart
+	}
+	for _, d := range *r.devices.Load() {
+		if d.announced.Swap(started) != started {
+			r.site(Caller{}, "", d).Note(&event.Event{Kind: kind})
+		}
+	}
+}

@@ -1,0 +1,55 @@
+//go:build linux && amd64
+
+package test
+
+import (
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func joinLines(text string) string { return strings.ReplaceAll(strings.TrimSpace(text), "\n", "; ") }
+
+func TestAToolHearsOfEveryOperationInOrder(t *testing.T) {
+	t.Parallel()
+	program := compile(t, "testdata/observed.c")
+	tool := "OMP_TOOL_LIBRARIES=" + compileWith(t, "clang-22", "testdata/tool.c", "-shared", "-fPIC", "-fopenmp")
+
+	assert.Equal(t, "initialize 0 generic-64bit; initialize 1 generic-64bit; initialize 2 generic-64bit; initialize 3 generic-64bit; "+
+		"load 0 ELF; enter begin 0; alloc 8 4>0; to 8 4>0; map 8 flags 1 value 2; enter end 0; "+
+		"target begin 0; alloc 16 4>0; to 16 4>0; map 16 flags 3 value 1; map 8 flags 1 value 2; submit 2; from 16 0>4; delete 16 0>-1; target end 0; "+
+		"update begin 0; map 8 flags 2 value 2; from 8 0>4; update end 0; "+
+		"load 1 ELF; alloc 4 4>1; to 4 4>1; delete 4 1>-1; "+
+		"unload 0; finalize 0; unload 1; finalize 1; finalize 2; finalize 3",
+		joinLines(onFerry(t, []string{tool}, program).requireSuccess(t).stdout))
+
+	assert.Equal(t, "enter begin [20]; alloc 8 [20]; to 8 [20]; enter end [20]; "+
+		"target begin [10]; alloc 16 [10]; to 16 [10]; submit begin [10]; submit end [10]; from 16 [10]; delete 16 [10]; target end [10]; "+
+		"update begin [40]; from 8 [40]; update end [40]; alloc 4 [0]; to 4 [0]; delete 4 [0]",
+		joinLines(onFerry(t, []string{tool, "EMI=1"}, program).requireSuccess(t).stdout))
+}
+
+func TestEachBitOfTheInfoMaskLogsItsOwnLines(t *testing.T) {
+	t.Parallel()
+	program := compile(t, "testdata/observed.c")
+	patterns := map[string]string{
+		"1":    `Entering OpenMP kernel at \S*observed.c:7:1 with 3 arguments:\n.*: tofrom\(a\)\[16\]\n`,
+		"2":    `Mapping exists with HstPtrBegin=0x[0-9a-f]{16}, TgtPtrBegin=0x[0-9a-f]{16}, Size=8, DynRefCount=2 \(incremented\), HoldRefCount=0, Name=b\n`,
+		"4":    `pointer mappings after block at \S*observed.c:7:1:\n.*Host Ptr.*\n(.* a\n)?.* 8 +2 +0 +b\n`,
+		"8":    `(?s)Creating new map entry with HstPtrBase=.*Size=16, DynRefCount=1, HoldRefCount=0, Name=a\n.*Removing map entry with .*Name=a\n`,
+		"0x10": `Launching kernel __omp_offloading_\w+_main_l7 with \[2,1,1\] blocks`,
+		" 32 ": `(?s)Copying data from host to device, HstPtr=.*Size=16, Name=a\n.*Copying data from device to host, `,
+		"064":  `omptarget device 0 info: variable absent does not have a valid device counterpart\n`,
+	}
+	everything := onFerry(t, []string{"LIBOMPTARGET_INFO=-1"}, program).requireSuccess(t).stderr
+	for mask, pattern := range patterns {
+		assert.Regexp(t, pattern, everything)
+		log := onFerry(t, []string{"LIBOMPTARGET_INFO=" + mask}, program).requireSuccess(t).stderr
+		for other, pattern := range patterns {
+			assert.Equal(t, other == mask, regexp.MustCompile(pattern).MatchString(log), "mask %s, lines of %s:\n%s", mask, other, log)
+		}
+	}
+	assert.Contains(t, onFerry(t, []string{"LIBOMPTARGET_INFO=all"}, program).requireSuccess(t).stderr, `LIBOMPTARGET_INFO="all" is ignored`)
+}
