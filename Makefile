@@ -12,7 +12,7 @@ LINK_FLAGS := -Wl,-soname,$(SONAME),--version-script=exports.map,--no-as-needed 
 # Go sends no signals, leaves room on its stacks for the program's handlers, and keeps no file open.
 GUEST := asyncpreemptoff=1,gcshrinkstackoff=1,containermaxprocs=0,updatemaxprocs=0
 
-.PHONY: all library tools demo test lint clean
+.PHONY: all library tools demo test lint gpu-bundle clean
 all: library tools
 
 library:
@@ -43,7 +43,24 @@ lint:
 	go vet ./...
 	go run $(GOLANGCI_LINT) run
 	scripts/lint-c
-	shellcheck scripts/* .ci/run
+	shellcheck scripts/* .ci/run test/gpu/run
+
+# What clang 19 links against. A host device takes nothing from the GPU runtime, but the link names it.
+build/llvm19:
+	mkdir -p $@
+	ln -s /usr/lib/llvm-19/lib/libomptarget.so.19.1 $@/libomptarget.so
+	ln -s /usr/lib/llvm-22/lib/libomp.so $@/libomp.so
+	echo '!<arch>' >$@/libomptarget.devicertl.a
+
+build/simulator/libcuda.so.1: $(wildcard test/simulator/*)
+	@scripts/need-nvptx
+	@mkdir -p $(@D)
+	clang-19 -O1 -g -shared -fPIC -D_GNU_SOURCE -Wall -Wextra -Werror -Wno-unused-parameter -Wl,-Bsymbolic,-soname,libcuda.so.1 \
+	  -isystem build/nvptx/cuda/include $(filter %.c,$^) -o $@
+	@ln -sf libcuda.so.1 $(@D)/libcuda.so
+
+gpu-bundle: all build/simulator/libcuda.so.1
+	scripts/gpu-bundle
 
 clean:
 	rm -rf build

@@ -141,6 +141,24 @@ type relay struct {
 	buffer    []byte
 }
 
+// first tries the driver's own way, and falls to the relay if there is none.
+func (r *relay) first() *stage {
+	var direct bool
+	s := r.dst.issue(func(lane *queue.Lane) {
+		if direct = lane.HasPeers() && r.dst.device.Info().Kind == r.src.device.Info().Kind; direct {
+			lane.CopyFrom(r.to, r.src.device.driver, r.from, r.remaining)
+		}
+	})
+	s.then = func(err error) (*stage, error) {
+		if direct || err != nil {
+			return nil, err
+		}
+		r.buffer = make([]byte, min(r.remaining, relaySize))
+		return r.next(), nil
+	}
+	return s
+}
+
 func (r *relay) next() *stage {
 	piece := r.buffer[:min(r.remaining, relaySize)]
 	down := r.src.issue(func(lane *queue.Lane) { lane.Download(piece, r.from, shadow.Mask{}) })

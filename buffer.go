@@ -89,8 +89,8 @@ func Copy[T any](dst, src Buffer[T]) Op {
 		if dst.block.device == src.block.device {
 			return dst.block.issue(func(lane *queue.Lane) { lane.Copy(dst.address(), src.address(), size) })
 		}
-		r := &relay{dst.block, src.block, dst.address(), src.address(), size, make([]byte, min(size, relaySize))}
-		return r.next()
+		r := &relay{dst: dst.block, src: src.block, to: dst.address(), from: src.address(), remaining: size}
+		return r.first()
 	}, dst.block, src.block)
 }
 

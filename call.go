@@ -3,7 +3,6 @@ package ferry
 import (
 	"errors"
 	"fmt"
-	"math"
 	"unsafe"
 
 	"github.com/ferry/ferry/internal/construct"
@@ -37,7 +36,7 @@ func (c *call) prepare(d *Device, op *opHeader, maps []Map) (err error) {
 	c.walk.Reset(d.runtime.types)
 	c.Reset(op.kind, d.actor, c, d.runtime.unified)
 	if op.kind == construct.Region {
-		if err := c.chooseKernel(op.kernel, op.teams); err != nil {
+		if err := c.chooseKernel(op.kernel, &op.shape); err != nil {
 			return err
 		}
 	}
@@ -68,17 +67,23 @@ func (c *call) reset() {
 	c.infos, c.blocks, c.launch.kernel = c.infos[:0], c.blocks[:0], nil
 }
 
-func (c *call) chooseKernel(kernel *Kernel, teams int) error {
+func (c *call) chooseKernel(kernel *Kernel, s *shape) (err error) {
+	c.Launch.Teams, c.Launch.Threads, c.Launch.SharedBytes = s.teams, s.threads, s.sharedBytes
 	switch {
-	case kernel == nil || kernel.run == nil:
+	case kernel == nil || kernel.run == nil && kernel.image == nil:
 		return errors.New("the kernel is nil")
-	case teams < 0 || teams > math.MaxInt32:
-		return fmt.Errorf("%d is not a number of teams", teams)
+	case max(s.teams[0], s.threads[0], s.sharedBytes) == badSize:
+		return errors.New("the teams, the threads or the shared bytes are negative or above 2^31, or have over three dimensions")
+	case kernel.image != nil:
+		c.Kernel, err = c.device.actor.Lookup(&kernel.image.program, kernel.name)
+		return err
 	case c.device.actor.Info().Kind != "host":
 		return fmt.Errorf("kernel %s is a Go function, which needs a host device", kernel.name)
+	case s.teams[1] > 1 || s.teams[2] > 1:
+		return fmt.Errorf("kernel %s is a Go function, whose teams have one dimension", kernel.name)
 	}
 	c.launch.kernel, c.launch.args, c.launch.execute = kernel, c.args, c.device.runtime.execute
-	c.Kernel, c.Launch.Teams = &c.launch, uint32(teams)
+	c.Kernel = &c.launch
 	return nil
 }
 

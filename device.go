@@ -17,6 +17,7 @@ type Device struct {
 	runtime *Runtime
 	number  int
 	actor   *actors.Device
+	driver  devices.Driver
 	idle    [64]struct {
 		atomic.Pointer[runner]
 		_ [56]byte // a cache line each

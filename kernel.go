@@ -6,9 +6,11 @@ import (
 	"iter"
 	"reflect"
 	"runtime"
+	"slices"
 	"sync/atomic"
 	"unsafe"
 
+	"github.com/ferry/ferry/actors"
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/raw"
 	"github.com/ferry/ferry/queue"
@@ -16,16 +18,30 @@ import (
 
 // A Kernel is code that [Target] runs on a device.
 type Kernel struct {
-	name string
-	run  func(*Team) error
+	name  string
+	run   func(*Team) error
+	image *Image // if run is nil
 }
+
+// An Image is compiled code: PTX or a cubin for a CUDA device, or an x86-64 shared
+// object for a host device. A device loads it at its first launch there.
+type Image struct{ program actors.Program }
+
+// NewImage returns an image of a copy of code.
+func NewImage(code []byte) *Image { return &Image{actors.Program{Image: slices.Clone(code)}} }
+
+// Kernel returns the image's function of that name.
+//
+// It takes one parameter for each argument of its [Target]. A Value of up to eight bytes
+// is passed as it is, and all else as a device address: a slice comes without its length.
+func (im *Image) Kernel(name string) *Kernel { return &Kernel{name: name, image: im} }
 
 // Func returns a kernel for host devices that calls run once for each team.
 //
 // The function gets the device's copies of its arguments from [Arg], and should
 // capture no host data. It must not keep an argument after it returns, or store a
 // pointer to Go memory in one: the collector does not see device memory.
-func Func(name string, run func(team *Team) error) *Kernel { return &Kernel{name, run} }
+func Func(name string, run func(team *Team) error) *Kernel { return &Kernel{name: name, run: run} }
 
 // A Team is one of the parallel runs of a Go kernel. Teams may run in any order,
 // so they must not wait for one another.
@@ -97,11 +113,11 @@ type goLaunch struct {
 func (l *goLaunch) Name() string { return l.kernel.name }
 
 func (l *goLaunch) Run(launch *devices.Launch) error {
-	if launch.Teams <= 1 {
+	if launch.Teams[0] <= 1 {
 		l.only.count, l.only.args, l.only.words = 1, l.args, launch.Args
 		return l.kernel.run(&l.only)
 	}
-	league := &league{run: l.kernel.run, first: Team{count: int(launch.Teams), args: l.args, words: launch.Args}}
+	league := &league{run: l.kernel.run, first: Team{count: int(launch.Teams[0]), args: l.args, words: launch.Args}}
 	for range min(league.first.count, runtime.GOMAXPROCS(0)) - 1 {
 		l.execute(league.work)
 	}

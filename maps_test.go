@@ -153,7 +153,7 @@ func TestMistakesAreNamedAndChangeNothing(t *testing.T) {
 		"string cannot be mapped by value":      Target(increment, Value("text")),
 		"only To goes with Private":             Target(increment, Slice(Private|From, x)),
 		"the kernel is nil":                     Target(nil),
-		"-1 is not a number of teams":           Target(increment).Teams(-1),
+		"the teams, the threads or the":         Target(increment).Teams(-1),
 		"argument 0 is a []uint8, not a []int":  Target(increment, Slice(To, []byte{1})),
 		"argument 0 of a kernel that has 0":     Target(increment),
 		"the buffer is on another device":       Target(increment, elsewhere.Arg()),

@@ -3,6 +3,7 @@ package ferry
 import (
 	"context"
 	"errors"
+	"math"
 	"slices"
 
 	"github.com/ferry/ferry/internal/construct"
@@ -27,7 +28,7 @@ type opHeader struct {
 	name   string
 	kind   construct.Kind
 	kernel *Kernel
-	teams  int
+	shape  shape
 	// staged begins an operation that is not a single construct.
 	staged func(ctx context.Context, d *Device) (*stage, error)
 }
@@ -72,9 +73,44 @@ func Target(kernel *Kernel, args ...Map) Op {
 	return op
 }
 
-// Teams returns a Target that runs its kernel in n teams. The default is one.
-func (op Op) Teams(n int) Op {
-	op.teams = n
+// shape holds the sizes of a launch. One that was out of range is badSize.
+type shape struct {
+	teams, threads [3]uint32
+	sharedBytes    uint32
+}
+
+const badSize = math.MaxUint32
+
+func sizesOf(x int, more []int) (sizes [3]uint32) {
+	sizes[0] = uint32(x)
+	for i, n := range more {
+		if i > 1 || n < 1 || n > math.MaxInt32 {
+			return [3]uint32{badSize}
+		}
+		sizes[i+1] = uint32(n)
+	}
+	if x < 0 || x > math.MaxInt32 {
+		sizes[0] = badSize
+	}
+	return sizes
+}
+
+// Teams returns a Target that runs its kernel in x teams. The default is one. On a
+// GPU the teams are the blocks of a grid, which may have two more dimensions.
+func (op Op) Teams(x int, yz ...int) Op {
+	op.shape.teams = sizesOf(x, yz)
+	return op
+}
+
+// Threads returns a Target whose teams have that many threads on a GPU. The default is one.
+func (op Op) Threads(x int, yz ...int) Op {
+	op.shape.threads = sizesOf(x, yz)
+	return op
+}
+
+// SharedBytes returns a Target whose teams each have n bytes of dynamic shared memory on a GPU.
+func (op Op) SharedBytes(n int) Op {
+	op.shape.sharedBytes = sizesOf(n, nil)[0]
 	return op
 }
 

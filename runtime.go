@@ -92,7 +92,7 @@ func Open(options *Options) (*Runtime, error) {
 		if info := driver.Info(); rt.unified && !info.SharesHostMemory {
 			return nil, fmt.Errorf("ferry: %s cannot use unified memory", info.Name)
 		}
-		rt.devices = append(rt.devices, &Device{runtime: rt, number: number, actor: system.NewDevice(driver)})
+		rt.devices = append(rt.devices, &Device{runtime: rt, number: number, actor: system.NewDevice(driver), driver: driver})
 	}
 	return rt, nil
 }

@@ -26,6 +26,7 @@ type Device struct {
 	vacate    func(*Stream)
 
 	kernels       *xsync.MapOf[mapping.HostAddr, devices.Kernel]
+	named         *xsync.MapOf[lookup, devices.Kernel]
 	streams       *xsync.MapOf[*Stream, struct{}]
 	entryActors   *xsync.MapOf[*mapping.Entry, *actor.PID]
 	activeEntries atomic.Int64 // the size of entryActors, which is slow to ask for
@@ -47,6 +48,7 @@ func (s *System) NewDevice(driver devices.Driver) *Device {
 		info:        driver.Info(),
 		poolLimit:   maxPoolStreams(),
 		kernels:     xsync.NewMapOf[mapping.HostAddr, devices.Kernel](),
+		named:       xsync.NewMapOf[lookup, devices.Kernel](),
 		streams:     xsync.NewMapOf[*Stream, struct{}](),
 		entryActors: xsync.NewMapOf[*mapping.Entry, *actor.PID](),
 		counters:    newCounters(),
@@ -70,6 +72,16 @@ func (d *Device) Table() *mapping.Table { return &d.table }
 
 // Kernel returns the kernel of a loaded program that has the given host address.
 func (d *Device) Kernel(id mapping.HostAddr) (devices.Kernel, bool) { return d.kernels.Load(id) }
+
+// Lookup returns the kernel of p that has the given name, and loads p if need be.
+func (d *Device) Lookup(p *Program, name string) (kernel devices.Kernel, err error) {
+	kernel, known := d.named.Load(lookup{p, name})
+	if !known {
+		err = d.ask(lookup{p, name})
+		kernel, _ = d.named.Load(lookup{p, name})
+	}
+	return kernel, err
+}
 
 // NewStream returns a stream for the caller's own use.
 func (d *Device) NewStream() (*Stream, error) {
@@ -142,10 +154,14 @@ type (
 	load     struct{ program *Program }
 	unload   struct{ program *Program }
 	shutdown struct{}
+	lookup   struct {
+		program *Program
+		name    string
+	}
 )
 
 // A deviceActor owns the driver's life and the loaded images. It takes requests
-// to start, load, unload and shut down. A failure to start or to load is kept,
+// to start, load, look up, unload and shut down. A failure to start or to load is kept,
 // and answers every later request for the same.
 type deviceActor struct {
 	device *Device
@@ -171,7 +187,10 @@ func (a *deviceActor) serve(what any) (err error) {
 	case load:
 		return a.load(what.program)
 	case unload:
+		what.program.unloaded.Store(true)
 		return a.unload(what.program)
+	case lookup:
+		return a.lookUp(what)
 	case shutdown:
 		return a.shutdown()
 	}

@@ -47,6 +47,7 @@ type instance struct {
 	image   devices.Image
 	err     error
 	kernels []mapping.HostAddr // what this instance has published
+	names   []string
 	entries []*mapping.Entry
 }
 
@@ -68,6 +69,22 @@ func (a *deviceActor) load(p *Program) error {
 		in.err = fmt.Errorf("load an image on %s: %w", a.device.info.Name, err)
 	}
 	return in.err
+}
+
+func (a *deviceActor) lookUp(what lookup) error {
+	if err := a.load(what.program); err != nil {
+		return err
+	}
+	i := a.find(what.program)
+	if i < 0 {
+		return fmt.Errorf("the image that defines %s was unloaded", what.name)
+	}
+	kernel, err := a.loaded[i].image.Kernel(what.name)
+	if err == nil {
+		a.device.named.Store(what, kernel)
+		a.loaded[i].names = append(a.loaded[i].names, what.name)
+	}
+	return err
 }
 
 func (a *deviceActor) instantiate(in *instance) (err error) {
@@ -145,15 +162,17 @@ func (a *deviceActor) withdraw(in *instance) {
 	for _, id := range in.kernels {
 		a.device.kernels.Delete(id)
 	}
+	for _, name := range in.names {
+		a.device.named.Delete(lookup{in.program, name})
+	}
 	for _, e := range in.entries {
 		e.Fail(fmt.Errorf("the image that defines %s was unloaded", e.Origin().Name))
 		a.device.Retire(e, nil)
 	}
-	in.kernels, in.entries = nil, nil
+	in.kernels, in.names, in.entries = nil, nil, nil
 }
 
 func (a *deviceActor) unload(p *Program) error {
-	p.unloaded.Store(true)
 	i := a.find(p)
 	if i < 0 {
 		return nil

@@ -41,10 +41,12 @@ func (s *Stream) Run(op queue.Op) error {
 	if !s.jobs.enterAlone() {
 		return s.Submit(op).Wait()
 	}
+	s.lane.Blocking = true
 	wait, err := s.advance(op)
 	for ; wait != nil; wait, err = s.advance(op) {
 		_ = wait.Wait() // the op reads the outcome itself
 	}
+	s.lane.Blocking = false
 	if s.jobs.leave() {
 		s.send(laneFreed{})
 	}

@@ -59,20 +59,23 @@ type Kernel interface {
 
 // Launch holds the arguments and the shape of one run of a kernel.
 type Launch struct {
-	Args        []uint64 // one word each
-	Teams       uint32   // 0 leaves the choice to the driver
-	Threads     uint32   // per team; 0 leaves the choice to the driver
-	Trips       uint64   // iterations of the kernel's loop, 0 if unknown
-	SharedBytes uint32   // scratch memory per team
+	Args []uint64 // one word each
+	// Teams and the Threads of each have up to three dimensions. A first size of 0
+	// leaves the choice to the driver, and a later one means 1.
+	Teams, Threads [3]uint32
+	Trips          uint64 // iterations of the kernel's loop, 0 if unknown
+	SharedBytes    uint32 // scratch memory per team
+	// OpenMP says that the kernel is a target region, which takes an argument from the driver before Args.
+	OpenMP bool
 }
 
 // A Queue runs copies and kernels in the order of the calls. One goroutine uses
 // it at a time. Host memory that is given to it stays valid and untouched until
 // a later Record has reported the work done.
 type Queue interface {
-	// Alloc returns a block that every queue of the device may use at once. Its
-	// address is not 0, and is aligned to the largest power of two, up to
-	// MaxAlign, that divides size.
+	// Alloc returns a block, which the device's other queues may use once the next
+	// Record has reported. Its address is not 0, and is aligned to the largest power
+	// of two, up to MaxAlign, that divides size.
 	Alloc(size uint64) (Addr, error)
 	// Free takes back a block, from any queue, that no unfinished work uses.
 	Free(block Addr, size uint64)
@@ -85,16 +88,32 @@ type Queue interface {
 	Launch(kernel Kernel, launch *Launch) error
 
 	// Record returns an event that follows all the work so far, or nil if that
-	// work is already done.
+	// work is already done. The queue is given no more until the event has ended.
 	Record() (Event, error)
 	Close() error
 }
 
-// An Event marks a point in a Queue.
+// An Event marks a point in a Queue. Its outcome is the first failure since the
+// previous Record. The event of a Record gets one call of one of its methods.
 type Event interface {
-	// Notify arranges one call of done, from any goroutine, once the work before
-	// the event has ended. It passes the first failure since the previous event.
+	// Wait returns the outcome once the work before the event has ended.
+	Wait() error
+	// Notify arranges one call of done with the outcome, from any goroutine.
 	Notify(done func(error))
+}
+
+// Marker is an extra of a Queue. It spares a region from waiting between its
+// uploads and its kernel.
+type Marker interface {
+	// Mark returns an event that follows the work so far, and lets more be given at
+	// once. Any goroutine may use the event any number of times, even after the
+	// queue is closed. After the next Mark it may report late.
+	Mark() (Event, error)
+}
+
+// Peers is an extra of a Queue that can copy from the other devices of its Kind.
+type Peers interface {
+	CopyFrom(dst Addr, peer Driver, src Addr, size uint64) error
 }
 
 // HostMemory is an extra of a Driver whose kernels can reach some host memory and

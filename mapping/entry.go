@@ -46,6 +46,7 @@ type rare struct {
 	attached atomic.Pointer[shadow.Set]
 	change   atomic.Pointer[queue.Future] // ends at the next change of stage
 	failure  atomic.Pointer[error]
+	filled   atomic.Pointer[devices.Event] // until somebody follows it
 }
 
 func (e *Entry) needRare() *rare {
@@ -108,7 +109,29 @@ func (e *Entry) Changed(from Stage) *queue.Future {
 	if e.State().Stage() != from {
 		return queue.Completed(nil)
 	}
+	e.followFilled(r)
 	return change
+}
+
+// ReadyAfter lets whoever waits for a Filling entry make it Ready once filled has
+// ended. So its creator need not look before its kernel has ended, and if the entry
+// is still Filling then, nobody else has used it.
+func (e *Entry) ReadyAfter(filled *devices.Event) {
+	r := e.needRare()
+	if r.filled.Store(filled); r.change.Load() != nil {
+		e.followFilled(r)
+	}
+}
+
+func (e *Entry) followFilled(r *rare) {
+	yield.Point("entry: follow")
+	if filled := r.filled.Swap(nil); filled != nil {
+		(*filled).Notify(func(err error) {
+			if err == nil { // the creator reports a failure
+				e.Reach(Ready)
+			}
+		})
+	}
 }
 
 // Retain adds refs to an entry that a lookup found. It takes effect at the
@@ -134,6 +157,7 @@ type Release struct {
 	State State // afterwards
 	Taken Refs
 	Last  bool // this release, and no other, ended the mapping
+	Early bool // the entry was still Filling
 }
 
 // Release takes refs from e. The last release leaves it Gone.
@@ -155,7 +179,7 @@ func (e *Entry) release(refs Refs, final Stage) Release {
 			}
 		}
 		if e.swap(s, next) {
-			return Release{next, taken, last}
+			return Release{next, taken, last, s.Stage() == Filling}
 		}
 	}
 }

@@ -31,4 +31,7 @@ func (r Range) Contains(o Range) bool {
 // Intersect returns the bytes that r shares with o, which it must overlap.
 func (r Range) Intersect(o Range) Range { return Range{max(r.Begin, o.Begin), min(r.End, o.End)} }
 
+// Hull returns the smallest range that holds both r and o.
+func (r Range) Hull(o Range) Range { return Range{min(r.Begin, o.Begin), max(r.End, o.End)} }
+
 func (r Range) String() string { return fmt.Sprintf("[%#x, %#x)", r.Begin, r.End) }

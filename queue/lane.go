@@ -14,6 +14,8 @@ import (
 type Lane struct {
 	queue     devices.Queue
 	immediate bool
+	// Blocking makes Sync wait itself, for a goroutine that would only wait for its future.
+	Blocking bool
 
 	issued  bool    // work has gone to the driver since the last Sync
 	pending *Future // the event that Sync is waiting for
@@ -62,6 +64,7 @@ func (l *Lane) Alloc(size uint64) (block devices.Addr, err error) {
 	defer Recover(&err)
 	if block, err = l.queue.Alloc(size); err == nil {
 		l.allocated.Add(size)
+		l.issued = true // other lanes may use the block after a Sync
 	}
 	return block, err
 }
@@ -96,6 +99,32 @@ func (l *Lane) Copy(dst, src devices.Addr, size uint64) {
 		defer Recover(&l.err)
 		l.err = l.queue.Copy(dst, src, size)
 	}
+}
+
+// HasPeers reports whether the lane can copy from other devices of its kind.
+func (l *Lane) HasPeers() bool {
+	_, has := l.queue.(devices.Peers)
+	return has
+}
+
+// CopyFrom issues a copy from another device of the same kind, if HasPeers.
+func (l *Lane) CopyFrom(dst devices.Addr, peer devices.Driver, src devices.Addr, size uint64) {
+	if l.accepts() {
+		defer Recover(&l.err)
+		l.err = l.queue.(devices.Peers).CopyFrom(dst, peer, src, size)
+	}
+}
+
+// Mark returns an event that follows the work so far. It returns nil if the driver
+// is no devices.Marker, or if some of that work has failed.
+func (l *Lane) Mark() (mark devices.Event) {
+	if marker, ok := l.queue.(devices.Marker); ok && l.accepts() {
+		defer Recover(&l.err)
+		if mark, l.err = marker.Mark(); l.err != nil {
+			return nil
+		}
+	}
+	return mark
 }
 
 // Fill issues the setting of size bytes to value.
@@ -137,7 +166,9 @@ func (l *Lane) Sync() (*Future, error) {
 		return nil, nil
 	}
 	if l.pending == nil && !l.immediate {
-		l.pending = l.record()
+		if err := l.record(); l.err == nil {
+			l.err = err
+		}
 	}
 	if l.pending != nil {
 		done, err := l.pending.Poll()
@@ -165,21 +196,23 @@ func (l *Lane) Await() error {
 	return err
 }
 
-func (l *Lane) record() *Future {
-	done := new(Future)
-	if err := l.notify(done); err != nil {
-		done.Complete(err)
-	}
-	return done
-}
-
-func (l *Lane) notify(done *Future) (err error) {
+// record waits for the work so far, or sets pending to the future of its end.
+func (l *Lane) record() (err error) {
 	defer Recover(&err)
 	event, err := l.queue.Record()
-	if event == nil {
-		done.Complete(err)
-		return nil
+	switch {
+	case event == nil:
+		return err
+	case l.Blocking:
+		return event.Wait()
 	}
-	event.Notify(func(err error) { done.Complete(err) })
+	l.pending = Follow(event)
 	return nil
+}
+
+// Follow returns a future that ends with a driver's event.
+func Follow(event devices.Event) *Future {
+	done := new(Future)
+	event.Notify(func(err error) { done.Complete(err) })
+	return done
 }

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"encoding/binary"
+	"slices"
 
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/shadow"
@@ -60,6 +61,15 @@ func (l *Lane) Download(dst []byte, src devices.Addr, mask shadow.Mask) {
 	} else {
 		l.download(dst, src)
 	}
+}
+
+// Deliver is Download from bytes that have already been fetched. It is complete at once.
+func (l *Lane) Deliver(dst, fetched []byte, mask shadow.Mask) {
+	s := stretch{host: dst, staged: fetched, offset: mask.Start}
+	if size := uint64(len(dst)); mask.Affects(size) {
+		s.words = slices.Collect(mask.Within(size))
+	}
+	s.scatter()
 }
 
 // Store issues the writing of one word of device memory.
@@ -164,4 +174,5 @@ func (s *stretch) scatter() {
 		}
 		next = end
 	}
+	copy(s.host[next:], s.staged[next:])
 }

@@ -6,7 +6,9 @@ package test
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -20,15 +22,22 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-var buildOnce = sync.OnceValues(func() ([]byte, error) {
-	return exec.Command("make", "-C", "..").CombinedOutput()
-})
+var made sync.Map // of func() error, by target
+
+func makeOnce(target string) error {
+	once, _ := made.LoadOrStore(target, sync.OnceValue(func() error {
+		if output, err := exec.Command("make", "-C", "..", target).CombinedOutput(); err != nil {
+			return fmt.Errorf("make %s: %w\n%s", target, err, output)
+		}
+		return nil
+	}))
+	return once.(func() error)()
+}
 
 // built returns the absolute path of something under build/, and builds it first.
 func built(t *testing.T, path string) string {
 	needs(t, "make", "clang-22")
-	output, err := buildOnce()
-	require.NoError(t, err, "%s", output)
+	require.NoError(t, makeOnce("all"))
 	absolute, err := filepath.Abs(filepath.Join("..", "build", path))
 	require.NoError(t, err)
 	return absolute
@@ -54,15 +63,26 @@ func compile(t *testing.T, source string, flags ...string) string {
 	return compileWith(t, compilers[filepath.Ext(source)], source, slices.Concat(offloadFlags, flags)...)
 }
 
+// compileWith keeps its output under build, as compiling takes longer than all else in these tests.
 func compileWith(t *testing.T, compiler, source string, flags ...string) string {
 	needs(t, compiler)
 	source, err := filepath.Abs(source)
 	require.NoError(t, err)
-	output := filepath.Join(t.TempDir(), "program")
-	command := exec.Command(compiler, append([]string{source, "-o", output}, flags...)...)
-	command.Dir = filepath.Dir(output) // flang writes module files there
+	file, err := os.Stat(source)
+	require.NoError(t, err)
+	key := sha256.Sum256(fmt.Appendln(nil, compiler, source, flags, file.ModTime()))
+	output := built(t, fmt.Sprintf("programs/%x/program", key[:8]))
+	if _, err := os.Stat(output); err == nil {
+		return output
+	}
+	require.NoError(t, os.MkdirAll(filepath.Dir(output), 0o750))
+	scratch, err := os.MkdirTemp(filepath.Dir(output), "") //nolint:usetesting // it is renamed, so it must be on this file system
+	require.NoError(t, err)
+	command := exec.Command(compiler, append([]string{source, "-o", "program"}, flags...)...)
+	command.Dir = scratch // flang writes module files there
 	text, err := command.CombinedOutput()
 	require.NoError(t, err, "%s", text)
+	require.NoError(t, os.Rename(filepath.Join(scratch, "program"), output))
 	return output
 }
 

@@ -4,7 +4,6 @@ package test
 
 import (
 	"debug/elf"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -45,11 +44,8 @@ func TestEveryFunctionOfLLVMsLibrariesIsExported(t *testing.T) {
 // package beside that of 22, so the headers are 22's and the libraries are named in full.
 func compile19(t *testing.T, source string, flags ...string) string {
 	compiler := strings.Replace(compilers[filepath.Ext(source)], "22", "19", 1)
-	links := t.TempDir()
-	require.NoError(t, syscall.Symlink(llvm19+"/libomptarget.so.19.1", links+"/libomptarget.so"))
-	require.NoError(t, syscall.Symlink(llvm22+"/libomp.so", links+"/libomp.so"))
-	// A host device takes nothing from the GPU runtime, but the link names it.
-	require.NoError(t, os.WriteFile(links+"/libomptarget.devicertl.a", []byte("!<arch>\n"), 0o600))
+	links := built(t, "llvm19")
+	require.NoError(t, makeOnce("build/llvm19"))
 	return compileWith(t, compiler, source, slices.Concat(offloadFlags,
 		[]string{"-fopenmp-version=52", "-idirafter", llvm22 + "/clang/22/include", "-L" + links}, flags)...)
 }

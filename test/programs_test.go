@@ -76,6 +76,9 @@ func TestPrograms(t *testing.T) {
 	require.NoError(t, err)
 	require.NotEmpty(t, paths)
 	for _, path := range paths {
+		if strings.HasPrefix(path, "programs/gpu/") {
+			continue // TestProgramsOnTheSimulator runs these
+		}
 		t.Run(strings.TrimPrefix(path, "programs/"), func(t *testing.T) {
 			t.Parallel()
 			p := readProgram(t, path)

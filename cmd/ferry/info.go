@@ -33,14 +33,8 @@ func printInfo(out io.Writer) error {
 	}
 
 	inForce, all := settings.Read(os.Getenv)
-	text.WriteString("\nDevices for a program with x86-64 device code:\n")
-	if inForce.Offload == "disabled" {
-		text.WriteString("  none, because OMP_TARGET_OFFLOAD is disabled\n")
-	} else {
-		for number, driver := range omp.Drivers(elf.EM_X86_64) {
-			fmt.Fprintf(&text, "  %d\t%s\tUID %s\n", number, driver.Info().Name, driver.Info().UID)
-		}
-	}
+	listDevices(&text, "x86-64", elf.EM_X86_64, inForce)
+	listDevices(&text, "nvptx", elf.EM_CUDA, inForce)
 
 	text.WriteString("\nSettings:\n")
 	var problems []string
@@ -60,4 +54,20 @@ func printInfo(out io.Writer) error {
 		return err
 	}
 	return table.Flush()
+}
+
+func listDevices(text *strings.Builder, code string, machine elf.Machine, inForce settings.Settings) {
+	fmt.Fprintf(text, "\nDevices for a program with %s device code:\n", code)
+	if inForce.Offload == "disabled" {
+		text.WriteString("  none, because OMP_TARGET_OFFLOAD is disabled\n")
+		return
+	}
+	drivers, err := omp.Drivers(machine)
+	if err != nil {
+		fmt.Fprintf(text, "  none: %v\n", err)
+	}
+	for number, driver := range drivers {
+		info := driver.Info()
+		fmt.Fprintf(text, "  %d\t%s\t%s\tUID %s\n", number, info.Name, info.Architecture, info.UID)
+	}
 }

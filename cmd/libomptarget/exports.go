@@ -35,8 +35,8 @@ func ferryRequire(clauses uint64) int32 { return int32(library.Require(abi.Requi
 //export ferryDeviceCount
 func ferryDeviceCount() int { return library.DeviceCount() }
 
-//export ferryIsObserved
-func ferryIsObserved() bool { return library.IsObserved() }
+//export ferryWatchesExit
+func ferryWatchesExit() bool { return library.WatchesExit() }
 
 //export ferryDo
 func ferryDo(call *C.struct_ferry_call) int32 {

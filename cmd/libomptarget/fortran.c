@@ -9,7 +9,9 @@ enum { SPMD = 2 };
 
 static void run_team(int32_t *gtid, int32_t *number, void *call) { ferry_invoke_kernel(call); }
 
-static int default_teams(const struct ferry_call *call) {
+int ferry_count_teams(const struct ferry_call *call) {
+  if (call->shape.teams[0] == FERRY_NO_TEAMS) return 1;
+  if ((int32_t)call->shape.teams[0] > 0) return (int32_t)call->shape.teams[0];
   if (omp_get_max_teams() > 0) return omp_get_max_teams();
   if (call->mode == SPMD) return 1;  // the team's threads share the loop
   int threads = omp_get_max_threads(), processors = omp_get_num_procs();
@@ -18,8 +20,7 @@ static int default_teams(const struct ferry_call *call) {
 
 void ferry_run_league(const struct ferry_call *call) {
   int32_t gtid = __kmpc_global_thread_num(NULL), threads = (int32_t)call->shape.threads[0];
-  int32_t teams = call->shape.teams[0] == FERRY_NO_TEAMS ? 1 : (int32_t)call->shape.teams[0];
-  if (teams <= 0) teams = default_teams(call);
+  int32_t teams = ferry_count_teams(call);
   if (teams > 1) {
     __kmpc_push_num_teams(&ferry_ident, gtid, teams, threads > 0 ? threads : 0);
     __kmpc_fork_teams(&ferry_ident, 1, run_team, call);

@@ -98,18 +98,47 @@ static void leave_host_team(int32_t gtid) {
   }
 }
 
-void ferry_run_kernel(const struct ferry_call *call) {
-  bool isolated = call->traits & (FERRY_SETS_CONTROLS | FERRY_GPU_STYLE) ||
-                  (call->traits & FERRY_USES_OPENMP && omp_get_level() > 0);
-  if (!isolated) {
-    ferry_invoke_kernel(call);
-    return;
-  }
-  int32_t gtid = __kmpc_global_thread_num(NULL);
-  leave_host_team(gtid);
+static void run(const struct ferry_call *call) {
   if (call->traits & FERRY_GPU_STYLE)
     ferry_run_league(call);
   else
     ferry_invoke_kernel(call);
+}
+
+static void run_in_own_team(const struct ferry_call *call) {
+  int32_t gtid = __kmpc_global_thread_num(NULL);
+  int device = omp_get_default_device();
+  leave_host_team(gtid);
+  run(call);
   __kmpc_end_serialized_parallel(&ferry_ident, gtid);
+  omp_set_default_device(device);  // in a host team of one, libomp restores all but this
+}
+
+// Outside a host team the kernel gets no team of its own: libomp can crash when a
+// league is forked from one, after the host has forked another.
+static void run_with_own_controls(const struct ferry_call *call) {
+  int threads = omp_get_max_threads(), dynamic = omp_get_dynamic(), levels = omp_get_max_active_levels(), kind, chunk;
+  uintptr_t allocator = omp_get_default_allocator();
+  omp_get_schedule(&kind, &chunk);
+  run(call);
+  omp_set_num_threads(threads);
+  omp_set_dynamic(dynamic);
+  omp_set_max_active_levels(levels);
+  omp_set_default_allocator(allocator);
+  omp_set_schedule(kind, chunk);
+}
+
+void ferry_run_kernel(const struct ferry_call *call) {
+  if (!call->traits) {
+    ferry_invoke_kernel(call);
+    return;
+  }
+  // The thread limit of a lone team is a control that cannot be unset.
+  bool limits_threads = call->traits & FERRY_GPU_STYLE && call->shape.threads[0] > 0 && ferry_count_teams(call) == 1;
+  if (limits_threads || omp_get_level() > 0)
+    run_in_own_team(call);
+  else if (call->traits & FERRY_SETS_CONTROLS)
+    run_with_own_controls(call);
+  else
+    run(call);
 }

@@ -46,7 +46,7 @@ void __tgt_register_lib(void *descriptor) {
   ferry_enter();
   ferry_check(ferryRegister((uintptr_t)descriptor, __kmpc_get_target_offload()));
   ferry_device_count = (int)ferryDeviceCount();
-  reports_exit = ferryIsObserved();
+  reports_exit = ferryWatchesExit();
   ferry_exit_unwatched = true;
 }
 

@@ -129,6 +129,7 @@ void ferry_expand_mappers(struct ferry_call *call, struct ferry_components *comp
 // Runs the kernel of a host device, as the initial task of that device.
 void ferry_run_kernel(const struct ferry_call *call);
 void ferry_invoke_kernel(const struct ferry_call *call);
+int ferry_count_teams(const struct ferry_call *call);
 void ferry_run_league(const struct ferry_call *call);
 
 // Returns what a host device's image calls in place of libomp's routine, or 0.

@@ -2,14 +2,12 @@ package host
 
 import (
 	"fmt"
-	"math/bits"
 
 	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/pool"
 )
 
-// Block sizes go in steps of 16 bytes up to 128, and then in four steps per
-// doubling. A class is thus a multiple of any power of two that divides a size
-// in it, which is what keeps blocks aligned.
+// The counts are of the classes of package pool.
 const (
 	maxBlock       = 1 << 46
 	classCount     = 8 + 4*(46-7)
@@ -17,23 +15,8 @@ const (
 	cachedClasses  = 8 + 4*(17-7)
 )
 
-func classOf(size uint64) int {
-	if size <= 128 {
-		return int(max(size, 1)-1) / 16
-	}
-	top := bits.Len64(size-1) - 1
-	return 4*(top-6) + int((size-1)>>(top-2))
-}
-
-func classSize(class int) uint64 {
-	if class < 8 {
-		return uint64(class+1) * 16
-	}
-	return uint64(class%4+5) << (class/4 + 3)
-}
-
 // batchLen is how many blocks move between a cache and the heap at a time.
-func batchLen(class int) int { return int(max(2, 16<<10/classSize(class))) }
+func batchLen(class int) int { return int(max(2, 16<<10/pool.ClassSize(class))) }
 
 // A cache holds one queue's free blocks, so most allocations touch nothing
 // shared. The lists are outside the blocks, where no kernel can overrun them.
@@ -47,7 +30,7 @@ func (c *cache) Alloc(size uint64) (devices.Addr, error) {
 	if size > maxBlock {
 		return 0, fmt.Errorf("%w: no block can have %d bytes", devices.ErrOutOfMemory, size)
 	}
-	class := classOf(size)
+	class := pool.Class(size)
 	if size > maxCachedBlock {
 		return c.heap.allocLarge(class)
 	}
@@ -67,7 +50,7 @@ func (c *cache) Alloc(size uint64) (devices.Addr, error) {
 }
 
 func (c *cache) Free(block devices.Addr, size uint64) {
-	class := classOf(size)
+	class := pool.Class(size)
 	if size > maxCachedBlock {
 		c.heap.freeLarge(block, class)
 		return
@@ -75,7 +58,7 @@ func (c *cache) Free(block devices.Addr, size uint64) {
 	free := &c.classes[class]
 	if len(free.current) == cap(free.current) {
 		if len(free.spare) > 0 {
-			c.heap.free[class].push(free.spare)
+			c.heap.free[class].Push(free.spare)
 			free.spare = nil
 		}
 		if free.current, free.spare = free.spare, free.current; free.current == nil {
@@ -90,7 +73,7 @@ func (c *cache) flush() {
 		free := &c.classes[class]
 		for _, batch := range [][]devices.Addr{free.current, free.spare} {
 			if len(batch) > 0 {
-				c.heap.free[class].push(batch)
+				c.heap.free[class].Push(batch)
 			}
 		}
 		free.current, free.spare = nil, nil

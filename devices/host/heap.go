@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/pool"
 	"github.com/ferry/ferry/internal/raw"
 )
 
@@ -23,7 +24,7 @@ const (
 // A heap is one device's memory. Small blocks are carved from arenas and stay
 // with their class; a large block is a mapping of its own.
 type heap struct {
-	free      [classCount]batchStack
+	free      [classCount]pool.Stack[[]devices.Addr]
 	arena     atomic.Pointer[arena]
 	idleLarge atomic.Int64
 	mappings  *xsync.MapOf[devices.Addr, uint64]
@@ -37,10 +38,10 @@ type arena struct {
 func newHeap() *heap { return &heap{mappings: xsync.NewMapOf[devices.Addr, uint64]()} }
 
 func (h *heap) takeBatch(class int) ([]devices.Addr, error) {
-	if batch := h.free[class].pop(); batch != nil {
+	if batch := h.free[class].Pop(); batch != nil {
 		return batch, nil
 	}
-	size, batch := classSize(class), make([]devices.Addr, batchLen(class))
+	size, batch := pool.ClassSize(class), make([]devices.Addr, batchLen(class))
 	span, err := h.carve((size*uint64(len(batch)) + devices.MaxAlign - 1) &^ (devices.MaxAlign - 1))
 	if err != nil {
 		return nil, err
@@ -71,31 +72,31 @@ func (h *heap) carve(size uint64) (devices.Addr, error) {
 }
 
 func (h *heap) allocLarge(class int) (devices.Addr, error) {
-	if batch := h.free[class].pop(); batch != nil {
-		h.idleLarge.Add(-int64(classSize(class)))
+	if batch := h.free[class].Pop(); batch != nil {
+		h.idleLarge.Add(-int64(pool.ClassSize(class)))
 		return batch[0], nil
 	}
-	return h.mapPages(classSize(class), true)
+	return h.mapPages(pool.ClassSize(class), true)
 }
 
 func (h *heap) freeLarge(block devices.Addr, class int) {
-	size := int64(classSize(class))
+	size := int64(pool.ClassSize(class))
 	if size > maxIdleLarge {
 		_ = h.unmap(block)
 		return
 	}
 	h.trim(maxIdleLarge - size)
 	h.idleLarge.Add(size)
-	h.free[class].push([]devices.Addr{block})
+	h.free[class].Push([]devices.Addr{block})
 }
 
 // trim returns idle large blocks to the system until at most limit bytes remain.
 func (h *heap) trim(limit int64) (trimmed bool) {
 	for class := classCount - 1; class >= cachedClasses && h.idleLarge.Load() > limit; {
-		if batch := h.free[class].pop(); batch == nil {
+		if batch := h.free[class].Pop(); batch == nil {
 			class--
 		} else {
-			h.idleLarge.Add(-int64(classSize(class)))
+			h.idleLarge.Add(-int64(pool.ClassSize(class)))
 			_ = h.unmap(batch[0])
 			trimmed = true
 		}
@@ -130,29 +131,4 @@ func (h *heap) close() (err error) {
 		return true
 	})
 	return err
-}
-
-// A batchStack is a lock-free stack of lists of free blocks. Its nodes are never
-// reused, so the collector rules out ABA.
-type batchStack struct{ top atomic.Pointer[batchNode] }
-
-type batchNode struct {
-	blocks []devices.Addr
-	next   *batchNode
-}
-
-func (s *batchStack) push(blocks []devices.Addr) {
-	n := &batchNode{blocks, s.top.Load()}
-	for !s.top.CompareAndSwap(n.next, n) {
-		n.next = s.top.Load()
-	}
-}
-
-func (s *batchStack) pop() []devices.Addr {
-	for n := s.top.Load(); n != nil; n = s.top.Load() {
-		if s.top.CompareAndSwap(n, n.next) {
-			return n.blocks
-		}
-	}
-	return nil
 }

@@ -68,6 +68,11 @@ func (q *hostQueue) Copy(dst, src devices.Addr, size uint64) error {
 	return nil
 }
 
+// CopyFrom implements devices.Peers. The host devices are in one address space.
+func (q *hostQueue) CopyFrom(dst devices.Addr, _ devices.Driver, src devices.Addr, size uint64) error {
+	return q.Copy(dst, src, size)
+}
+
 func (q *hostQueue) Fill(dst devices.Addr, value byte, size uint64) error {
 	rest := raw.Bytes(dst, size)
 	pattern := rest[:min(size, 16<<10)]

@@ -8,6 +8,7 @@ import (
 
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/drivertest"
+	"github.com/ferry/ferry/internal/pool"
 )
 
 func TestContract(t *testing.T) {
@@ -16,12 +17,12 @@ func TestContract(t *testing.T) {
 
 func TestEachSizeGetsTheSmallestClassThatHoldsIt(t *testing.T) {
 	for class := range classCount {
-		size := classSize(class)
-		require.Equal(t, class, classOf(size))
-		require.Equal(t, class+1, classOf(size+1))
+		size := pool.ClassSize(class)
+		require.Equal(t, class, pool.Class(size))
+		require.Equal(t, class+1, pool.Class(size+1))
 	}
-	assert.EqualValues(t, maxCachedBlock, classSize(cachedClasses-1))
-	assert.EqualValues(t, maxBlock, classSize(classCount-1))
+	assert.EqualValues(t, maxCachedBlock, pool.ClassSize(cachedClasses-1))
+	assert.EqualValues(t, maxBlock, pool.ClassSize(classCount-1))
 }
 
 func openDriver(t *testing.T) *driver {

@@ -107,7 +107,10 @@ func (f *function) Name() string { return f.name }
 func (f *function) Entry() uintptr { return f.entry }
 
 func (f *function) Run(launch *devices.Launch) error {
-	words := append([]uint64{math.MaxUint64}, launch.Args...) // a kernel has no use for its leading argument here
-	C.ferry_call_words(C.uintptr_t(f.entry), (*C.uint64_t)(&words[0]), C.size_t(len(words)))
+	words := launch.Args
+	if launch.OpenMP {
+		words = append([]uint64{math.MaxUint64}, words...) // a kernel has no use for its leading argument here
+	}
+	C.ferry_call_words(C.uintptr_t(f.entry), (*C.uint64_t)(unsafe.SliceData(words)), C.size_t(len(words)))
 	return nil
 }

@@ -82,6 +82,9 @@ type Shape struct {
 // NoTeams is Teams[0] for a region without a teams construct.
 const NoTeams = 1<<32 - 1
 
+// LeadingArgumentVersion is the first Version whose kernels take an argument from the runtime.
+const LeadingArgumentVersion = 3
+
 // Traits tells the shim what a host device's kernel needs from libomp.
 type Traits uint32
 

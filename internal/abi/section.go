@@ -10,10 +10,10 @@ import (
 )
 
 // NonContiguous is the map type of a strided section in target update. Its row's
-// begin points at one record for each dimension, and its size counts them.
+// begin points at one record for each dimension.
 const NonContiguous = 1 << 44
 
-// maxRank bounds the dimensions of a section. The languages stop at 15.
+// maxRank bounds the dimensions of a rectangle. The languages stop at 15.
 const maxRank = 1 << 10
 
 // A Section is a strided part of an array: the same run of bytes, repeated along
@@ -58,16 +58,30 @@ func (s *Section) fold() {
 
 type dimensionRecord struct{ offset, count, stride uint64 }
 
+const maxRecords = 32
+
+// readRecords finds the record that ends the list, which describes one element. The
+// size counts the records, but if the length is not a constant, clang passes its bytes.
+func readRecords(address uintptr, size uint64) []dimensionRecord {
+	for n := 2; n <= maxRecords; n++ {
+		records := raw.Slice[dimensionRecord](address, n)
+		if last := records[n-1]; last.offset == 0 && last.count == 1 && (size == uint64(n) || size == records[n-2].count*last.stride) {
+			return records
+		}
+	}
+	return nil
+}
+
 // Section decodes a NonContiguous row.
 //
 // A record's stride includes the step and its offset does not, so the first element
 // follows only for the innermost dimension. For the others a step of 1 is assumed.
 func (m *Maps) Section(row int) (Section, error) {
 	bases, begins, sizes, _ := m.Columns()
-	if sizes[row] < 1 || sizes[row] > maxRank {
-		return Section{}, fmt.Errorf("a strided section has %d dimensions; the limit is %d", int64(sizes[row]), maxRank)
+	records := readRecords(begins[row], sizes[row])
+	if records == nil {
+		return Section{}, fmt.Errorf("a strided section of size %d has no last dimension among its first %d", int64(sizes[row]), maxRecords)
 	}
-	records := raw.Slice[dimensionRecord](begins[row], int(sizes[row]))
 	s := Section{First: uint64(bases[row]), Run: records[len(records)-1].stride}
 	records = records[:len(records)-1]
 	for i, r := range records {

@@ -39,6 +39,7 @@ type Source interface {
 //
 //	acquire  find or insert entries; waits for the copy-back of a draining one
 //	fill     copy into the entries that this construct created: they are Copied
+//	         (or Ready at once, if it writes to no other entry)
 //	link     wait until the others' entries are Copied; attach and refresh
 //	publish  this construct's entries are Ready; wait until the others' are
 //	launch   nothing is held but references
@@ -70,8 +71,10 @@ type Construct struct {
 	types    mapping.Type // the union of the items' types
 	hasLoose bool         // some item is looked up only after the others are mapped
 	created  int          // entries that this construct inserted
+	alone    bool         // it writes only to the entries that it created, so it needs no turn
 	unready  bool         // some entry of another construct was not Ready when retained
 
+	ahead    ahead
 	step     step
 	cursor   int // progress within the step
 	ordering ordering
@@ -93,6 +96,7 @@ const (
 	stepPublish
 	stepAwait
 	stepLaunched
+	stepBlame
 	stepLocate
 	stepRelease
 	stepFinish
@@ -134,6 +138,8 @@ func (c *Construct) Advance(lane *queue.Lane) (wait *queue.Future, _ error) {
 			}
 		case stepLaunched:
 			wait = c.launched()
+		case stepBlame:
+			wait = c.blame()
 		case stepLocate:
 			wait = c.locate()
 		case stepRelease:

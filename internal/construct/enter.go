@@ -138,11 +138,36 @@ func (c *Construct) fill() {
 			c.fillPrivate(it)
 		}
 	}
+	c.resolveLinks()
+	if c.alone = c.writesOnlyItsOwn(); c.alone {
+		c.planLinks()
+	}
 	for i := range c.updates {
 		c.issue(&c.updates[i])
 	}
 	c.clearUpdates()
-	c.goTo(stepFilled)
+	if c.goTo(stepFilled); c.runsAhead() {
+		c.goTo(stepAwait)
+	}
+}
+
+func (c *Construct) writesOnlyItsOwn() bool {
+	for i := range c.links {
+		if holder := c.links[i].holder; c.unready || holder != none && !c.uses[holder].isNew {
+			return false
+		}
+	}
+	for i := 0; c.types.Has(mapping.Always) && i < len(c.items); i++ {
+		if c.refreshes(&c.items[i]) {
+			return false
+		}
+	}
+	return true
+}
+
+// refreshes reports whether an item is copied into an entry that was there before.
+func (c *Construct) refreshes(it *item) bool {
+	return it.use != none && !c.uses[it.use].isNew && mapping.CopiesIn(it.typ, false)
 }
 
 func (c *Construct) fillPrivate(it *item) {
@@ -166,7 +191,7 @@ func (c *Construct) filled() *queue.Future {
 	if wait != nil {
 		return wait
 	}
-	if c.resolveLinks(); failed || len(c.links) == 0 && !c.types.Has(mapping.Always) {
+	if failed || c.alone {
 		c.announce(mapping.Ready, failed)
 		c.goTo(stepAwait)
 		return nil
@@ -199,7 +224,7 @@ func (c *Construct) link() *queue.Future {
 	}
 	if c.types.Has(mapping.Always) && c.err == nil {
 		for i := range c.items {
-			if it := &c.items[i]; it.use != none && !c.uses[it.use].isNew && mapping.CopiesIn(it.typ, false) {
+			if it := &c.items[i]; c.refreshes(it) {
 				c.planCopy(it, upload)
 			}
 		}
@@ -267,18 +292,24 @@ func (c *Construct) entered() (paused bool) {
 		c.goTo(stepRelease)
 		return true
 	}
-	c.lane.Launch(c.Kernel, &c.Launch)
+	if c.lane.Launch(c.Kernel, &c.Launch); c.ahead.filled != nil {
+		c.fetchAhead()
+	}
 	c.goTo(stepLaunched)
 	return false
 }
 
 func (c *Construct) launched() *queue.Future {
 	wait, err := c.lane.Sync()
-	if wait == nil {
-		if err != nil {
-			c.fail(&Error{Action: "run kernel", Name: c.Kernel.Name(), Err: err})
-		}
-		c.goTo(stepRelease)
+	if wait != nil {
+		return wait
 	}
-	return wait
+	if c.goTo(stepRelease); err != nil {
+		c.fail(&Error{Action: "run kernel", Name: c.Kernel.Name(), Err: err})
+		if c.ahead.filled != nil {
+			c.ahead.outcome = queue.Follow(*c.ahead.filled)
+			c.goTo(stepBlame)
+		}
+	}
+	return nil
 }

@@ -121,10 +121,13 @@ func (c *Construct) release() {
 	}
 	if copiesOut && (anyLast || c.types.Has(mapping.Always)) {
 		for i := range c.items {
-			if it := &c.items[i]; it.use != none && mapping.CopiesOut(it.typ, c.uses[it.use].released.Last) {
+			if it := &c.items[i]; it.use != none && mapping.CopiesOut(it.typ, c.uses[it.use].released.Last) && !c.deliver(it) {
 				c.planCopy(it, download)
 			}
 		}
+	}
+	if c.ahead.filled != nil {
+		c.catchUp()
 	}
 	c.goTo(stepFinish)
 }

@@ -39,7 +39,7 @@ func (c *Construct) planCopy(it *item, kind updateKind) {
 	span := it.span.Intersect(u.entry.Range())
 	if u.lastUpdate != none {
 		if last := &c.updates[u.lastUpdate]; last.kind == kind && span.Begin <= last.span.End && last.span.Begin <= span.End {
-			last.span = mapping.Range{Begin: min(span.Begin, last.span.Begin), End: max(span.End, last.span.End)}
+			last.span = span.Hull(last.span)
 			return
 		}
 	}

@@ -22,6 +22,7 @@ func Run(t *testing.T, create func() devices.Driver) {
 		"work runs in order":              workRunsInOrder,
 		"an impossible size is refused":   impossibleSizeIsRefused,
 		"concurrent queues share blocks":  queuesShareBlocks,
+		"random batches match a model":    randomBatchesMatchAModel,
 	} {
 		t.Run(name, func(t *testing.T) {
 			driver := create()

@@ -110,6 +110,8 @@ func (q *fakeQueue) Record() (devices.Event, error) {
 	return event{recorded}, nil
 }
 
+func (q *fakeQueue) Mark() (devices.Event, error) { return event{q.last}, nil }
+
 func (q *fakeQueue) Close() error { return q.last.Wait() }
 
 type event struct{ *queue.Future }

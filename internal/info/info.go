@@ -93,7 +93,7 @@ func (p *page) begun(e *event.Event) {
 		if p.flags&table != 0 {
 			p.table()
 		}
-		p.line(launches, "Launching kernel %s with [%s,1,1] blocks and [%s,1,1] threads", e.Name, asked(e.Launch.Teams), asked(e.Launch.Threads))
+		p.line(launches, "Launching kernel %s with [%s] blocks and [%s] threads", e.Name, asked(e.Launch.Teams), asked(e.Launch.Threads))
 	case event.Free:
 		if e.Entry != nil {
 			p.removed(e.Entry)
@@ -185,7 +185,9 @@ func dynamic(s mapping.State) string {
 }
 
 // asked is a size that the region's clauses give, or leave to the device.
-func asked(size uint32) string { return cmp.Or(when(size == 0, "default"), strconv.Itoa(int(size))) }
+func asked(size [3]uint32) string {
+	return fmt.Sprintf("%s,%d,%d", cmp.Or(when(size[0] == 0, "default"), strconv.Itoa(int(size[0]))), max(size[1], 1), max(size[2], 1))
+}
 
 func nameOf(e *mapping.Entry) string {
 	if e.Origin() == nil {

@@ -96,17 +96,14 @@ func (c *copier) copy() error {
 		})
 	case c.dst == c.src:
 		return c.each(c.dst, func(lane *queue.Lane, dst, src uint64) { lane.Copy(devices.Addr(dst), devices.Addr(src), size) })
-	case c.dst.isHost() && c.src.isHost(): // their memory is in one address space
-		return c.each(c.dst, func(lane *queue.Lane, dst, src uint64) {
-			lane.Upload(devices.Addr(dst), raw.Bytes(src, size), shadow.Mask{})
-		})
+	case c.src.isHost():
+		return (&copier{to: c.to, from: c.from, thread: c.thread, dst: c.dst}).copy() // its memory is in the host's address space
+	case c.dst.isHost():
+		return (&copier{to: c.to, from: c.from, thread: c.thread, src: c.src}).copy()
 	}
-	for dst, src := range c.to.Pairs(c.from) {
-		if err := c.relay(dst, src, size); err != nil {
-			return err
-		}
-	}
-	return nil
+	return c.each(c.dst, func(lane *queue.Lane, dst, src uint64) {
+		lane.CopyFrom(devices.Addr(dst), c.src.driver, devices.Addr(src), size)
+	})
 }
 
 func (c *copier) each(d *device, issue func(lane *queue.Lane, dst, src uint64)) error {
@@ -115,26 +112,4 @@ func (c *copier) each(d *device, issue func(lane *queue.Lane, dst, src uint64)) 
 			issue(lane, dst, src)
 		}
 	}))
-}
-
-// relaySize stays in the cache between the copy in and the copy out.
-const relaySize = 512 << 10
-
-// relay copies from one device to another through the host.
-func (c *copier) relay(dst, src, size uint64) error {
-	if c.thread.relay == nil {
-		c.thread.relay = make([]byte, relaySize)
-	}
-	for done := uint64(0); done < size; done += relaySize {
-		buffer := c.thread.relay[:min(relaySize, size-done)]
-		err := c.thread.run(c.src, queue.Issue(func(lane *queue.Lane) { lane.Download(buffer, devices.Addr(src+done), shadow.Mask{}) }))
-		if err != nil {
-			return err
-		}
-		err = c.thread.run(c.dst, queue.Issue(func(lane *queue.Lane) { lane.Upload(devices.Addr(dst+done), buffer, shadow.Mask{}) }))
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -1,9 +1,6 @@
 package omp
 
 import (
-	"bytes"
-	"debug/elf"
-	"encoding/binary"
 	"fmt"
 	"io"
 	"sync/atomic"
@@ -12,68 +9,20 @@ import (
 
 	"github.com/ferry/ferry/actors"
 	"github.com/ferry/ferry/devices"
-	"github.com/ferry/ferry/devices/host"
 )
 
 // A device is one OpenMP device number.
 type device struct {
 	*actors.Device
-	driver  devices.Driver
-	number  int
-	machine elf.Machine
+	driver devices.Driver
+	number int
 
 	programs               atomic.Pointer[[]*actors.Program]
 	used, ready, announced atomic.Bool
 	blocks                 *xsync.MapOf[devices.Addr, block] // what omp_target_alloc gave out
 }
 
-func (d *device) isHost() bool { return d.machine == elf.EM_X86_64 }
-
-// machineOf returns the processor that an image is for, or EM_NONE if it is not ELF.
-func machineOf(image []byte) elf.Machine {
-	const machineOffset = 18
-	if len(image) < machineOffset+2 || !bytes.HasPrefix(image, []byte(elf.ELFMAG)) {
-		return elf.EM_NONE
-	}
-	return elf.Machine(binary.LittleEndian.Uint16(image[machineOffset:]))
-}
-
-// Drivers returns the devices that a program gets if it has an image for machine.
-func Drivers(machine elf.Machine) []devices.Driver {
-	if machine == elf.EM_X86_64 {
-		return host.Drivers()
-	}
-	return nil
-}
-
-// devicesFor returns the devices that run images for machine, and numbers them
-// if this is the first such image. The registry must be locked.
-func (r *Runtime) devicesFor(machine elf.Machine) (found []*device) {
-	all := *r.devices.Load()
-	for _, d := range all {
-		if d.machine == machine {
-			found = append(found, d)
-		}
-	}
-	if found != nil {
-		return found
-	}
-	for _, driver := range Drivers(machine) {
-		if r.system == nil {
-			r.system = actors.NewSystem(r.shim.Go)
-		}
-		d := &device{
-			driver: driver, number: len(all) + len(found), machine: machine,
-			blocks: xsync.NewMapOf[devices.Addr, block](),
-		}
-		d.Device = r.system.NewDevice(&loader{driver, r, d})
-		d.programs.Store(new([]*actors.Program))
-		found = append(found, d)
-	}
-	all = append(all[:len(all):len(all)], found...)
-	r.devices.Store(&all)
-	return found
-}
+func (d *device) isHost() bool { return d.Info().Kind == "host" }
 
 // loadPrograms runs at a device's first use. It marks the device as used before
 // it reads the list, and registration does the reverse, so one of them loads each.

@@ -1,7 +1,6 @@
 package omp
 
 import (
-	"errors"
 	"fmt"
 	"unsafe"
 
@@ -71,16 +70,13 @@ func (r *Runtime) Finish(threadNumber uint64) Status {
 	return OK
 }
 
-var errNoDevices = errors.New("there is no device: the program has no image for one that this machine has " +
-	"(ferry info lists them)")
-
 // target returns the device that a directive runs on, or nil for the host.
 func (r *Runtime) target(number int64) (*device, error) {
 	if r.DeviceCount() > 0 {
 		return r.device(number)
 	}
 	if Policy(r.policy.Load()) == Mandatory {
-		return nil, errNoDevices
+		return nil, r.errNoDevices()
 	}
 	return nil, nil
 }
@@ -97,11 +93,12 @@ func (d *directive) chooseKernel(call *abi.Call) error {
 	if native, ok := kernel.(*nativeKernel); ok {
 		call.Entry, call.Traits, call.Mode, d.CallerRuns = native.entry, native.traits, native.mode, true
 	}
-	d.Launch.Teams, d.Launch.Threads = call.Shape.Teams[0], call.Shape.Threads[0]
-	if d.Launch.Teams == abi.NoTeams {
-		d.Launch.Teams = 1
+	d.Launch.Teams, d.Launch.Threads = call.Shape.Teams, call.Shape.Threads
+	if d.Launch.Teams[0] == abi.NoTeams {
+		d.Launch.Teams[0] = 1
 	}
 	d.Launch.Trips, d.Launch.SharedBytes = call.Trips, call.Shape.SharedBytes
+	d.Launch.OpenMP = call.Shape.Version >= abi.LeadingArgumentVersion
 	return nil
 }
 

@@ -3,9 +3,11 @@ package omp
 import (
 	"unsafe"
 
+	"github.com/ferry/ferry/actors"
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/abi"
 	"github.com/ferry/ferry/internal/event"
+	"github.com/ferry/ferry/internal/nvptx"
 	"github.com/ferry/ferry/internal/raw"
 	"github.com/ferry/ferry/mapping"
 )
@@ -37,13 +39,34 @@ func (l *loader) Load(contents []byte) (_ devices.Image, err error) {
 		}
 	}
 	err = l.runtime.site(Caller{}, "", l.device).During(&event.Event{Kind: event.Load, Host: image.bytes}, func() (err error) {
-		image.Image, err = l.Driver.Load(contents)
+		if gpu, ok := l.Driver.(gpuLoader); ok {
+			image.Image, err = gpu.LoadOpenMP(contents, l.gpuSettings(contents))
+		} else {
+			image.Image, err = l.Driver.Load(contents)
+		}
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
 	return image, nil
+}
+
+type gpuLoader interface {
+	LoadOpenMP(image []byte, settings *nvptx.Settings) (devices.Image, error)
+}
+
+func (l *loader) gpuSettings(image []byte) *nvptx.Settings {
+	s := l.runtime.settings.GPU
+	s.Number, s.Count, s.Indirect = l.device.number, l.runtime.DeviceCount(), map[uintptr]string{}
+	for _, program := range *l.device.programs.Load() {
+		for _, symbol := range program.Symbols {
+			if symbol.Kind == actors.FunctionSymbol && &program.Image[0] == &image[0] {
+				s.Indirect[uintptr(symbol.Host.Begin)] = symbol.Name
+			}
+		}
+	}
+	return &s
 }
 
 func (im *loadedImage) Unload() error {

@@ -12,6 +12,7 @@ import (
 type deferral struct {
 	directive *directive
 	done      *queue.Future
+	queries   int // libomp makes one at a time
 }
 
 // minDeferredBytes takes about as long to copy as it takes to hand a directive
@@ -35,13 +36,16 @@ func (d *directive) worthDeferring(call *abi.Call) bool {
 
 func (r *Runtime) deferDirective(d *directive, slot uintptr) {
 	handle := r.handles.Add(1)
-	r.deferred.Store(handle, &deferral{d, d.device.Submit(&d.Construct)})
+	r.deferred.Store(handle, &deferral{directive: d, done: d.device.Submit(&d.Construct)})
 	*raw.Pointer[uint64](slot) = handle
 }
 
-// queryPatience is how long a query waits. libomp asks again at once, and would
-// otherwise spin on the processor that the work needs.
-const queryPatience = 200 * time.Microsecond
+// libomp asks again at once, in turn with its other tasks. For long work that would
+// take a processor from the program, so after some queries each waits a moment.
+const (
+	eagerQueries  = 32
+	queryPatience = 50 * time.Microsecond
+)
 
 // Query is __tgt_target_nowait_query. It clears the slot once the directive has ended.
 func (r *Runtime) Query(slot uintptr) Status {
@@ -50,14 +54,18 @@ func (r *Runtime) Query(slot uintptr) Status {
 	if !known {
 		return r.fatalf("__tgt_target_nowait_query: %#x is not the handle of a deferred directive", *handle)
 	}
-	select {
-	case <-pending.done.Done():
-	case <-time.After(queryPatience):
+	if pending.queries++; pending.queries > eagerQueries {
+		select {
+		case <-pending.done.Done():
+		case <-time.After(queryPatience):
+		}
+	}
+	done, err := pending.done.Poll()
+	if !done {
 		return OK
 	}
 	r.deferred.Delete(*handle)
-	*handle = 0
-	if err := pending.done.Wait(); err != nil {
+	if *handle = 0; err != nil {
 		return pending.directive.fatal(err)
 	}
 	return OK

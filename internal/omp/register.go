@@ -7,6 +7,7 @@ import (
 
 	"github.com/ferry/ferry/actors"
 	"github.com/ferry/ferry/internal/abi"
+	"github.com/ferry/ferry/internal/nvptx"
 	"github.com/ferry/ferry/mapping"
 )
 
@@ -52,15 +53,10 @@ func (r *Runtime) place(descriptor uintptr, binary *abi.Descriptor) ([]placement
 
 	var placements []placement
 	symbols := symbolsOf(binary.Entries, r.unified.Load())
-	for _, image := range binary.Images {
-		program := &actors.Program{Image: image, Symbols: symbols}
-		for _, d := range r.devicesFor(machineOf(image)) {
-			if !slices.ContainsFunc(placements, func(p placement) bool { return p.device == d }) {
-				placements = append(placements, placement{d, program})
-				programs := append(slices.Clone(*d.programs.Load()), program)
-				d.programs.Store(&programs)
-			}
-		}
+	for _, c := range r.choose(binary.Images) {
+		p := placement{c.device, &actors.Program{Image: c.image, Symbols: symbols}}
+		placements = append(placements, p)
+		p.device.programs.Store(new(append(slices.Clone(*p.device.programs.Load()), p.program)))
 	}
 	r.binaries[descriptor] = placements
 	return placements, nil
@@ -106,15 +102,32 @@ func symbolsOf(entries []abi.Entry, unified bool) []actors.Symbol {
 	return symbols
 }
 
-// Unregister unloads the images of a library that is being closed. At the
-// process's exit it only tells the observers.
+// outlivesExit reports whether the end of the process does all that unloading would.
+func (p placement) outlivesExit() bool {
+	return p.device.isHost() || !nvptx.HasDestructors(p.program.Image)
+}
+
+// WatchesExit reports whether Unregister has anything to do when the process exits.
+func (r *Runtime) WatchesExit() bool {
+	r.registry.Lock()
+	defer r.registry.Unlock()
+	for _, placements := range r.binaries {
+		if slices.ContainsFunc(placements, func(p placement) bool { return !p.outlivesExit() }) {
+			return true
+		}
+	}
+	return r.IsObserved()
+}
+
+// Unregister unloads the images of a library that is being closed. At the process's
+// exit other threads may be running them, so it unloads only those that it must.
 func (r *Runtime) Unregister(descriptor uintptr, exiting bool) {
 	r.registry.Lock()
 	placements := r.binaries[descriptor]
 	delete(r.binaries, descriptor)
 	last := len(r.binaries) == 0
 	if exiting {
-		placements = nil
+		placements = slices.DeleteFunc(placements, placement.outlivesExit)
 	}
 	for _, p := range placements {
 		programs := slices.DeleteFunc(slices.Clone(*p.device.programs.Load()), func(q *actors.Program) bool { return q == p.program })

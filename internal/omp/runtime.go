@@ -3,6 +3,7 @@
 package omp
 
 import (
+	"debug/elf"
 	"io"
 	"sync"
 	"sync/atomic"
@@ -10,6 +11,7 @@ import (
 	"github.com/puzpuzpuz/xsync/v3"
 
 	"github.com/ferry/ferry/actors"
+	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/event"
 	"github.com/ferry/ferry/internal/info"
 	"github.com/ferry/ferry/internal/settings"
@@ -67,11 +69,13 @@ type Runtime struct {
 	interops *xsync.MapOf[uint64, *actors.Stream]   // by the handle in the object
 	handles  atomic.Uint64
 
-	// registry guards what follows and the writing of the lists above. It is held
-	// for a few assignments at a time, and never by a construct on a known thread.
+	// registry guards what follows and the writing of the lists above. A construct
+	// on a known thread never takes it.
 	registry sync.Mutex
 	system   *actors.System
 	binaries map[uintptr][]placement
+	drivers  map[elf.Machine][]devices.Driver
+	unused   []string // why images have no device
 	// statesRequires is true once some binary has said whether memory is unified.
 	statesRequires bool
 }
@@ -86,6 +90,7 @@ func New(shim Shim) *Runtime {
 		warned:   xsync.NewMapOf[any, struct{}](),
 		deferred: xsync.NewMapOf[uint64, *deferral](),
 		binaries: map[uintptr][]placement{},
+		drivers:  map[elf.Machine][]devices.Driver{},
 	}
 	r.devices.Store(new([]*device))
 	r.threads.Store(new([]*thread))

@@ -17,7 +17,6 @@ type thread struct {
 	// kernel that waits for a task may run another region within itself.
 	directives []*directive
 	depth      int
-	relay      []byte // for copies between devices
 }
 
 func (r *Runtime) thread(number uint64) *thread {

@@ -153,7 +153,7 @@ func (t *Tool) directive(e *event.Event) (ended func()) {
 }
 
 func (t *Tool) kernel(e *event.Event) (ended func()) {
-	r, teams := t.regionOf(e.Site), uint64(e.Launch.Teams)
+	r, teams := t.regionOf(e.Site), uint64(e.Launch.Teams[0])
 	if r.operation = t.ids.Add(1); t.submit.emi == 0 {
 		t.notify(t.submit.plain, r.id, r.operation, teams)
 		return nil

@@ -6,6 +6,8 @@ import (
 	"math"
 	"strconv"
 	"strings"
+
+	"github.com/ferry/ferry/internal/nvptx"
 )
 
 // Settings holds the values in force.
@@ -14,6 +16,7 @@ type Settings struct {
 	DefaultDevice int
 	AttachAlways  bool
 	Info          int
+	GPU           nvptx.Settings
 }
 
 // A Setting describes one variable.
@@ -38,7 +41,23 @@ func Read(lookup func(name string) string) (Settings, []Setting) {
 			false, boolean),
 		Info: read(&r, "LIBOMPTARGET_INFO", "a mask of what to log; -1 is everything", 0, integer(-1, math.MaxUint32)),
 	}
+	s.GPU = readGPU(&r)
 	return s, r.all
+}
+
+func readGPU(r *reader) nvptx.Settings {
+	count := func(name, meaning string) uint32 { return uint32(read(r, name, meaning, 0, integer(0, math.MaxInt32))) }
+	size := func(name, meaning string) uint64 { return uint64(read(r, name, meaning, 0, integer(0, math.MaxInt))) }
+	return nvptx.Settings{
+		MaxTeams:       count("OMP_NUM_TEAMS", "the most blocks of a GPU kernel"),
+		MaxThreads:     count("OMP_TEAMS_THREAD_LIMIT", "the most threads of a block"),
+		LowTripThreads: count("LIBOMPTARGET_MIN_THREADS_FOR_LOW_TRIP_COUNT", "the threads of a block in a short loop; 0 means 32"),
+		BlockPerTrip:   !read(r, "LIBOMPTARGET_REUSE_BLOCKS_FOR_HIGH_TRIP_COUNT", "give a long loop at most 3,200 blocks", true, boolean),
+		StackBytes:     size("LIBOMPTARGET_STACK_SIZE", "the bytes of a GPU thread's stack"),
+		HeapBytes:      size("LIBOMPTARGET_HEAP_SIZE", "the bytes of a GPU's heap"),
+		SharedBytes:    count("LIBOMPTARGET_SHARED_MEMORY_SIZE", "the dynamic shared bytes of a block"),
+		Debug:          count("LIBOMPTARGET_DEVICE_RTL_DEBUG", "a mask of the checks that GPU code makes"),
+	}
 }
 
 type reader struct {

@@ -1,0 +1,200 @@
+//go:build linux && cgo
+
+package cuda
+
+import (
+	"bytes"
+	"cmp"
+	"debug/elf"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"unsafe"
+
+	"github.com/puzpuzpuz/xsync/v3"
+
+	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/nvptx"
+)
+
+// A module is an image on a device.
+type module struct {
+	*device
+	handle   uintptr
+	image    *nvptx.Image
+	settings nvptx.Settings
+	tables   []block
+	allowed  *xsync.MapOf[uintptr, uint32] // dynamic shared bytes, by kernel
+}
+
+// Load takes PTX, a cubin or a fat binary.
+func (d *device) Load(contents []byte) (devices.Image, error) {
+	return d.LoadOpenMP(contents, &nvptx.Settings{Count: 1})
+}
+
+// LoadOpenMP is Load for libomptarget, which has more to tell the image.
+func (d *device) LoadOpenMP(contents []byte, settings *nvptx.Settings) (_ devices.Image, err error) {
+	m := &module{device: d, image: new(nvptx.Image), settings: *settings, allowed: xsync.NewMapOf[uintptr, uint32]()}
+	if bytes.HasPrefix(contents, []byte(elf.ELFMAG)) {
+		if m.image, err = nvptx.Read(contents); err != nil {
+			return nil, err
+		}
+	}
+	d.limitsSet.Do(func() {
+		err = errors.Join(d.setLimit(limitStack, settings.StackBytes), d.setLimit(limitHeap, settings.HeapBytes))
+	})
+	if err != nil {
+		return nil, fmt.Errorf("set the sizes of the stack and the heap: %w", err)
+	}
+	if err = m.load(contents); err != nil {
+		return nil, err
+	}
+	if err = m.withStream(m.start); err != nil {
+		return nil, errors.Join(err, m.release())
+	}
+	return m, nil
+}
+
+func (d *device) setLimit(limit uintptr, size uint64) error {
+	if size == 0 {
+		return nil
+	}
+	return d.call(cuCtxSetLimit, limit, uintptr(size))
+}
+
+func (m *module) load(contents []byte) (err error) {
+	var pin pinner
+	defer pin.Unpin()
+	log := make([]byte, 4096)
+	options, values := &[2]uint32{optionErrorLog, optionErrorLogSize}, &[2]uintptr{pin.bytes(log), uintptr(len(log) - 1)}
+	terminated := append(slices.Clip(contents), 0) // PTX needs that, and a cubin the alignment
+	m.handle, err = get[uintptr](m.context, cuModuleLoadDataEx, pin.bytes(terminated),
+		uintptr(len(options)), pin.address(unsafe.Pointer(options)), pin.address(unsafe.Pointer(values)))
+	if text, _, _ := bytes.Cut(log, []byte{0}); err != nil && len(text) > 0 {
+		return fmt.Errorf("%w: %s", err, bytes.TrimSpace(text))
+	}
+	return err
+}
+
+func (m *module) Variable(name string) (address devices.Addr, err error) {
+	var pin pinner
+	defer pin.Unpin()
+	return get[devices.Addr](m.context, cuModuleGetGlobal, 0, m.handle, pin.bytes([]byte(name+"\x00")))
+}
+
+func (m *module) Unload() (err error) {
+	if len(m.image.Destructors) > 0 {
+		err = m.withStream(func(s *stream) error { return m.runList(s, "fini", m.image.Destructors) })
+	}
+	return unlessSticky(errors.Join(err, m.release()))
+}
+
+func (m *module) release() error {
+	freer := stream{device: m.device}
+	for _, table := range m.tables {
+		freer.Free(table.address, table.size)
+	}
+	return m.call(cuModuleUnload, m.handle)
+}
+
+func (m *module) withStream(work func(*stream) error) error {
+	s, err := m.newStream()
+	if err != nil {
+		return err
+	}
+	return errors.Join(cmp.Or(work(s), s.finish()), s.Close())
+}
+
+// deviceEnvironment is __omp_rtl_device_environment.
+type deviceEnvironment struct {
+	Debug, Count, Number, SharedBytes     uint32
+	ClockRate, Indirect, Functions, Warps uint64
+}
+
+func (m *module) start(s *stream) error {
+	environment := deviceEnvironment{
+		Debug: m.settings.Debug, Count: uint32(m.settings.Count), Number: uint32(m.settings.Number), SharedBytes: m.settings.SharedBytes,
+		ClockRate: 1e9, Functions: uint64(len(m.settings.Indirect)), Warps: uint64(m.residentWarps),
+	}
+	var pairs []uint64
+	for _, host := range slices.Sorted(maps.Keys(m.settings.Indirect)) {
+		function, err := m.read(s, m.settings.Indirect[host])
+		if err != nil {
+			return err
+		}
+		pairs = append(pairs, uint64(host), function)
+	}
+	var err error
+	if environment.Indirect, err = m.newTable(s, pairs); err != nil {
+		return err
+	}
+	// An image whose kernels use nothing of OpenMP's has no environment.
+	if err = m.write(s, "__omp_rtl_device_environment", environment); err != nil && !errors.Is(err, &driverError{code: errNotFound}) {
+		return err
+	}
+	return m.runList(s, "init", m.image.Constructors)
+}
+
+// runList does a linker's part for constructors or destructors, and runs them.
+func (m *module) runList(s *stream, kind string, variables []string) error {
+	if len(variables) == 0 {
+		return nil
+	}
+	runner, err := m.Kernel("nvptx$device$" + kind)
+	functions := make([]uint64, len(variables))
+	for i := 0; i < len(variables) && err == nil; i++ {
+		functions[i], err = m.read(s, variables[i])
+	}
+	if err != nil {
+		return err
+	}
+	list, err := m.newTable(s, functions)
+	if err = cmp.Or(err, m.write(s, "__"+kind+"_array_start", list), m.write(s, "__"+kind+"_array_end", list+8*uint64(len(functions)))); err != nil {
+		return err
+	}
+	return s.Launch(runner, new(devices.Launch))
+}
+
+func (m *module) read(s *stream, variable string) (uint64, error) {
+	word := make([]byte, 8)
+	address, err := m.Variable(variable)
+	if err == nil {
+		err = cmp.Or(s.Download(word, address), s.finish())
+	}
+	if err != nil {
+		return 0, fmt.Errorf("read %s: %w", variable, err)
+	}
+	return binary.LittleEndian.Uint64(word), nil
+}
+
+func (m *module) write(s *stream, variable string, value any) error {
+	address, err := m.Variable(variable)
+	if err == nil {
+		err = upload(s, address, value)
+	}
+	if err != nil {
+		return fmt.Errorf("write %s: %w", variable, err)
+	}
+	return nil
+}
+
+func upload(s *stream, dst devices.Addr, value any) error {
+	encoded, err := binary.Append(nil, binary.LittleEndian, value)
+	return cmp.Or(err, s.Upload(dst, encoded))
+}
+
+// newTable puts words in device memory for as long as the module is loaded.
+func (m *module) newTable(s *stream, words []uint64) (uint64, error) {
+	if len(words) == 0 {
+		return 0, nil
+	}
+	size := 8 * uint64(len(words))
+	address, err := s.Alloc(size)
+	if err != nil {
+		return 0, err
+	}
+	m.tables = append(m.tables, block{address, size})
+	return uint64(address), upload(s, address, words)
+}

@@ -1,0 +1,130 @@
+//go:build linux && cgo
+
+package cuda
+
+import (
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/puzpuzpuz/xsync/v3"
+
+	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/pool"
+)
+
+const (
+	page = 2 << 20 // the unit in which the driver maps memory
+	// Beyond this a block is rounded to a page, and not by up to a quarter to a class.
+	maxClassed = 64 << 20
+	// Idle blocks may hold this part of the device. The program's libraries need the rest.
+	idleShare = 8
+)
+
+// A memoryPool keeps a device's free memory, since cuMemAlloc is slow and cuMemFree
+// waits for the whole device. A stream meets others here only for a block above
+// maxSmall or for another slab, and takes a lock only if the driver has to be asked.
+type memoryPool struct {
+	device    *device
+	bases     *xsync.MapOf[devices.Addr, devices.Addr] // what the driver returned, by aligned address
+	idle      *xsync.MapOf[uint64, *pool.Stack[devices.Addr]]
+	idleBytes atomic.Int64
+
+	slabs *xsync.MapOf[devices.Addr, *slab]
+	roomy pool.Stack[*slab]
+}
+
+func newMemoryPool(d *device) *memoryPool {
+	return &memoryPool{
+		device: d, bases: xsync.NewMapOf[devices.Addr, devices.Addr](),
+		idle: xsync.NewMapOf[uint64, *pool.Stack[devices.Addr]](), slabs: xsync.NewMapOf[devices.Addr, *slab](),
+	}
+}
+
+func rounded(size uint64) uint64 {
+	if size > maxClassed {
+		return (size + page - 1) &^ (page - 1)
+	}
+	return pool.ClassSize(pool.Class(size))
+}
+
+func (p *memoryPool) allocLarge(size uint64) (devices.Addr, error) {
+	if size > p.device.totalMemory {
+		return 0, fmt.Errorf("%w: the device has %d bytes in all", devices.ErrOutOfMemory, p.device.totalMemory)
+	}
+	size = rounded(size)
+	if idle, ok := p.idle.Load(size); ok {
+		if block := idle.Pop(); block != 0 {
+			p.idleBytes.Add(-int64(size))
+			return block, nil
+		}
+	}
+	return p.take(size, devices.MaxAlign)
+}
+
+func (p *memoryPool) freeLarge(block devices.Addr, size uint64) {
+	size = rounded(size)
+	limit := int64(p.device.totalMemory / idleShare)
+	if int64(size) > limit {
+		_ = p.giveBack(block)
+		return
+	}
+	if p.idleBytes.Add(int64(size)) > limit {
+		p.trimLarge()
+	}
+	idle, ok := p.idle.Load(size)
+	if !ok {
+		idle, _ = p.idle.LoadOrStore(size, new(pool.Stack[devices.Addr]))
+	}
+	idle.Push(block)
+}
+
+// take gets an aligned block from the driver. That promises 256 bytes, and in
+// practice starts whole pages on a page, where padding would cost one more.
+func (p *memoryPool) take(size uint64, align devices.Addr) (devices.Addr, error) {
+	for padding := uint64(align) * min(size%page, 1); ; padding = uint64(align) {
+		base, err := p.retrying(cuMemAlloc, uintptr(size+padding))
+		if err != nil {
+			return 0, err
+		}
+		if block := (base + align - 1) &^ (align - 1); uint64(block-base) <= padding {
+			p.bases.Store(block, base)
+			return block, nil
+		}
+		_ = p.device.call(cuMemFree, uintptr(base))
+	}
+}
+
+// retrying allocates, and gives the idle memory back before it accepts a refusal.
+func (p *memoryPool) retrying(alloc *function, args ...uintptr) (devices.Addr, error) {
+	block, err := get[devices.Addr](p.device.context, alloc, args...)
+	if errors.Is(err, devices.ErrOutOfMemory) {
+		p.trimLarge()
+		p.trimSlabs()
+		return get[devices.Addr](p.device.context, alloc, args...)
+	}
+	return block, err
+}
+
+func (p *memoryPool) giveBack(block devices.Addr) error {
+	base, _ := p.bases.LoadAndDelete(block)
+	return p.device.call(cuMemFree, uintptr(base))
+}
+
+func (p *memoryPool) trimLarge() {
+	p.idle.Range(func(size uint64, idle *pool.Stack[devices.Addr]) bool {
+		for block := idle.Pop(); block != 0; block = idle.Pop() {
+			p.idleBytes.Add(-int64(size))
+			_ = p.giveBack(block)
+		}
+		return true
+	})
+}
+
+func (p *memoryPool) close() (err error) {
+	p.bases.Range(func(block, _ devices.Addr) bool {
+		err = p.giveBack(block)
+		return err == nil
+	})
+	return err
+}

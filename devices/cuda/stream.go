@@ -1,0 +1,232 @@
+//go:build linux && cgo
+
+package cuda
+
+import (
+	"cmp"
+	"errors"
+	"runtime"
+	"slices"
+	"sync"
+
+	"github.com/ferry/ferry/devices"
+)
+
+// A stream is a devices.Queue on a CUDA stream of its own. A batch is the work from one Record to the next.
+type stream struct {
+	*device
+	handle       uintptr
+	ended, begun uintptr // the events of Record and of Mark
+
+	busy     bool    // the driver has work of this batch
+	exposed  bool    // the program may add work of its own
+	failure  error   // of the batch, found while ending it
+	held     []*slab // the last is the one to allocate from
+	scratch  []block // to free when the batch has ended
+	pinned   pinner
+	transfer staging
+	words    []uint64 // of a launch, and their addresses
+	params   []uintptr
+
+	// A mark may outlive the stream. Those who wait for one hold this to read.
+	life   sync.RWMutex
+	closed bool
+}
+
+type block struct {
+	address devices.Addr
+	size    uint64
+}
+
+func (d *device) NewQueue() (devices.Queue, error) {
+	s, err := d.newStream()
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func (d *device) newStream() (s *stream, err error) {
+	s = &stream{device: d}
+	if s.handle, err = get[uintptr](d.context, cuStreamCreate, streamNonBlocking); err != nil {
+		return nil, err
+	}
+	for _, event := range []*uintptr{&s.ended, &s.begun} {
+		if *event, err = get[uintptr](d.context, cuEventCreate, eventSleepsUntimed); err != nil {
+			return nil, errors.Join(err, s.Close())
+		}
+	}
+	return s, nil
+}
+
+func (s *stream) Close() error {
+	err := s.finish()
+	s.life.Lock()
+	defer s.life.Unlock()
+	s.closed = true
+	for _, slab := range s.held {
+		s.pool.letGo(slab)
+	}
+	destroy := func(f *function, handle uintptr) {
+		if handle != 0 {
+			err = errors.Join(err, s.call(f, handle))
+		}
+	}
+	destroy(cuMemFreeHost, uintptr(s.transfer.base))
+	destroy(cuEventDestroy, s.ended)
+	destroy(cuEventDestroy, s.begun)
+	destroy(cuStreamDestroy, s.handle)
+	return unlessSticky(err)
+}
+
+func (s *stream) Alloc(size uint64) (devices.Addr, error) {
+	if size > maxSmall {
+		return s.pool.allocLarge(size)
+	}
+	if len(s.held) > 0 {
+		if block, fits := s.held[len(s.held)-1].carve(size); fits {
+			return block, nil
+		}
+	}
+	slab, block, err := s.pool.takeSlab(s, size)
+	if err == nil {
+		s.held = append(s.held, slab)
+	}
+	return block, err
+}
+
+func (s *stream) Free(block devices.Addr, size uint64) {
+	if size > maxSmall {
+		s.pool.freeLarge(block, size)
+	} else {
+		s.pool.freeSmall(block, size)
+	}
+}
+
+// issue puts work on the CUDA stream, whose handle is f's last parameter.
+func (s *stream) issue(f *function, args ...uintptr) error {
+	var all [6]uintptr
+	s.busy = true
+	return s.call(f, append(append(all[:0], args...), s.handle)...)
+}
+
+// beforeDeviceWork issues what has been held back, for work that may touch any block.
+func (s *stream) beforeDeviceWork() error {
+	err := s.flush()
+	for _, slab := range s.held {
+		slab.fresh = 0
+	}
+	return err
+}
+
+func (s *stream) Copy(dst, src devices.Addr, size uint64) error {
+	if err := s.beforeDeviceWork(); err != nil || size == 0 {
+		return err
+	}
+	return s.issue(cuMemcpyDtoDAsync, uintptr(dst), uintptr(src), uintptr(size))
+}
+
+func (s *stream) CopyFrom(dst devices.Addr, peer devices.Driver, src devices.Addr, size uint64) error {
+	from, ok := peer.(*device)
+	if !ok {
+		return errors.New("the source is not a CUDA device of this driver")
+	}
+	if err := s.beforeDeviceWork(); err != nil || size == 0 {
+		return err
+	}
+	s.reach(from)
+	return s.issue(cuMemcpyPeerAsync, uintptr(dst), uintptr(s.context), uintptr(src), uintptr(from.context), uintptr(size))
+}
+
+func (s *stream) Native() devices.Native {
+	const cudaDriver, nvidia = 2, 11
+	s.exposed = true
+	return devices.Native{Runtime: cudaDriver, Vendor: nvidia, Device: s.device.handle, Context: uintptr(s.context), Stream: s.handle}
+}
+
+func (s *stream) Record() (devices.Event, error) {
+	if s.failure = s.flush(); s.busy || s.exposed {
+		return batchEnd{s}, nil
+	}
+	return nil, s.settle(nil)
+}
+
+func (s *stream) finish() error {
+	event, err := s.Record()
+	if event != nil {
+		return event.Wait()
+	}
+	return err
+}
+
+// settle ends a batch whose work has ended with err.
+func (s *stream) settle(err error) error {
+	err = cmp.Or(s.failure, err)
+	s.transfer.deliver(err == nil)
+	s.pinned.Unpin()
+	for _, b := range s.scratch {
+		s.Free(b.address, b.size)
+	}
+	// A merged upload may cover free granules, so a slab changes hands only now.
+	for i, slab := range s.held {
+		if slab.fresh = 0; i < len(s.held)-1 {
+			s.pool.letGo(slab)
+		}
+	}
+	s.held = slices.Delete(s.held, 0, max(len(s.held)-1, 0))
+	s.busy, s.failure, s.scratch = false, nil, s.scratch[:0]
+	return err
+}
+
+// drain waits for the stream. The driver spins, which is quickest while each waiter has a processor.
+func (s *stream) drain() error {
+	if int(s.spinning.Add(1)) <= runtime.NumCPU() {
+		defer s.spinning.Add(-1)
+		return s.call(cuStreamSynchronize, s.handle)
+	}
+	s.spinning.Add(-1)
+	return s.sleep()
+}
+
+func (s *stream) sleep() error {
+	if err := s.issue(cuEventRecord, s.ended); err != nil {
+		return cmp.Or(s.call(cuStreamSynchronize, s.handle), err)
+	}
+	return s.call(cuEventSynchronize, s.ended)
+}
+
+type batchEnd struct{ *stream }
+
+func (e batchEnd) Wait() error { return e.settle(e.drain()) }
+
+// Notify does not use cuLaunchHostFunc, which never calls back after a fault.
+func (e batchEnd) Notify(done func(error)) { go func() { done(e.settle(e.sleep())) }() }
+
+func (s *stream) Mark() (devices.Event, error) {
+	if err := s.flush(); err != nil {
+		return nil, err
+	}
+	if !s.busy {
+		return passed{}, nil
+	}
+	return mark{s}, s.issue(cuEventRecord, s.begun)
+}
+
+type mark struct{ *stream }
+
+func (m mark) Wait() error {
+	m.life.RLock()
+	defer m.life.RUnlock()
+	if m.closed {
+		return nil
+	}
+	return m.call(cuEventSynchronize, m.begun)
+}
+
+func (m mark) Notify(done func(error)) { go func() { done(m.Wait()) }() }
+
+// passed is the mark of no work.
+type passed struct{}
+
+func (passed) Wait() error             { return nil }
+func (passed) Notify(done func(error)) { done(nil) }

@@ -1,0 +1,54 @@
+package nvptx
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/ferry/ferry/devices"
+)
+
+func TestACubinFitsLaterGPUsOfItsGeneration(t *testing.T) {
+	header := func(abi byte, flags ...byte) Target {
+		image := make([]byte, 64)
+		image[8] = abi
+		copy(image[48:], flags)
+		return TargetOf(image)
+	}
+	assert.Equal(t, "sm_90", header(7, 90, 0x05, 90).String())
+	assert.Equal(t, "sm_90a", header(7, 90, 0x0d, 90).String())
+	assert.Equal(t, "sm_120", header(8, 2, 120).String())
+
+	assert.Greater(t, Target{SM: 86}.Fit("sm_89"), Target{SM: 80}.Fit("sm_89"))
+	assert.Positive(t, Target{SM: 80}.Fit("sm_89"))
+	assert.Zero(t, Target{SM: 86}.Fit("sm_80"))
+	assert.Zero(t, Target{SM: 80}.Fit("sm_90"))
+	assert.Zero(t, Target{SM: 100, Exact: true}.Fit("sm_103"))
+}
+
+// The modes and settings here are those that clang 19's images cannot show on the simulator.
+func TestGeometry(t *testing.T) {
+	limits := Limits{Teams: 1 << 20, Threads: 1024, Warp: 32}
+	for name, c := range map[string]struct {
+		mode        Mode
+		launch      devices.Launch
+		settings    Settings
+		grid, block [3]uint32
+	}{
+		"bare": {
+			mode: Bare, launch: devices.Launch{Teams: [3]uint32{4, 2}, Threads: [3]uint32{8, 0, 3}},
+			grid: [3]uint32{4, 2, 1}, block: [3]uint32{8, 1, 3},
+		},
+		"no loop": {
+			mode: NoLoop, launch: devices.Launch{Trips: 1_000_001}, settings: Settings{MaxTeams: 2},
+			grid: [3]uint32{7813, 1, 1}, block: [3]uint32{128, 1, 1},
+		},
+		"the largest thread limit": {
+			mode: Generic, launch: devices.Launch{Threads: [3]uint32{1<<32 - 1}, Trips: 1 << 63}, settings: Settings{BlockPerTrip: true},
+			grid: [3]uint32{1 << 20, 1, 1}, block: [3]uint32{1024, 1, 1},
+		},
+	} {
+		grid, block := (&Environment{Mode: c.mode}).Geometry(&c.launch, limits, &c.settings)
+		assert.Equal(t, [2][3]uint32{c.grid, c.block}, [2][3]uint32{grid, block}, name)
+	}
+}
