@@ -26,7 +26,7 @@ library:
 	@ln -sf $(SONAME) build/lib/libomptarget.so.19.1
 
 tools:
-	go build -trimpath -o build/bin/ ./cmd/ferry
+	go build -trimpath -o build/bin/ ./cmd/ferry ./cmd/bench
 
 demo: all
 	@scripts/need $(CLANG_PACKAGES)

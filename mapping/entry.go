@@ -152,6 +152,26 @@ func (e *Entry) Retain(refs Refs) (State, error) {
 	}
 }
 
+// Join is Retain of a Dynamic and a Pin, for an entry that is Ready. It reports whether it took them.
+func (e *Entry) Join() bool {
+	for s := e.State(); s.Stage() == Ready && s&crowded == 0; s = e.State() {
+		if yield.Point("entry: join"); e.word.CompareAndSwap(uint64(s), uint64(s+s.joined())) {
+			return true
+		}
+	}
+	return false
+}
+
+// Leave undoes Join, unless that would end the mapping. It reports whether it did.
+func (e *Entry) Leave() bool {
+	for s := e.State(); s.Stage() == Ready && (s.Dynamic() > 1 || s.Infinite()); s = e.State() {
+		if yield.Point("entry: leave"); e.word.CompareAndSwap(uint64(s), uint64(s-s.joined())) {
+			return true
+		}
+	}
+	return false
+}
+
 // A Release is the outcome of taking references from an entry.
 type Release struct {
 	State State // afterwards
@@ -205,7 +225,9 @@ func (e *Entry) Restore(r Release) {
 
 // Reach moves an entry on to Copied or Ready. Only its creator may call it.
 func (e *Entry) Reach(stage Stage) {
-	e.change(func(s State) State { return s.at(max(stage, s.Stage())) })
+	for s := e.State(); s.Stage() < stage && !e.swap(s, s.at(stage)); {
+		s = e.State()
+	}
 }
 
 // Fail ends an entry whose creator could not complete it. All who have

@@ -15,6 +15,9 @@ const (
 	fanoutShift = 5
 	fanout      = 1 << fanoutShift
 	rootShift   = leafShift + 9*fanoutShift // the root's children are 1<<rootShift bytes each
+	// A region is a node with this shift, which covers 512 MiB. A process uses few of
+	// them, and most walks start at one.
+	regionShift = leafShift + 3*fanoutShift
 )
 
 // A node divides its part of the address space among its children. Below the
@@ -24,6 +27,8 @@ type node struct {
 	// child. Each covers a boundary, so there are fewer of them than children.
 	crossing atomic.Pointer[shard]
 	seal     atomic.Uint64
+	parent   *node
+	begin    HostAddr
 	children [fanout]atomic.Pointer[node]
 }
 
@@ -62,7 +67,7 @@ func (n *node) walk(shift uint, r Range, visit func(*Entry) bool) bool {
 func (n *node) walkChildren(shift uint, r Range, visit func(*Entry) bool) bool {
 	for i, last := r.Begin>>shift, (r.End-1)>>shift; i <= last; i++ {
 		if shift == leafShift {
-			if !n.leaf(i%fanout).Load().walk(r, visit) {
+			if s := n.leaf(i % fanout).Load(); s != nil && !s.walk(r, visit) {
 				return false
 			}
 		} else if child := n.children[i%fanout].Load(); child != nil {
@@ -80,7 +85,7 @@ func (s *shard) walk(r Range, visit func(*Entry) bool) bool {
 	}
 	yield.Point("table: read shard")
 	first, end := s.overlapping(r)
-	for _, m := range s.members[first:end] {
+	for _, m := range s.members()[first:end] {
 		if !visit(m.entry) {
 			return false
 		}

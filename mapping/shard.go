@@ -1,8 +1,19 @@
 package mapping
 
+import (
+	"math/bits"
+	"unsafe"
+)
+
 // A shard is an immutable list of entries, sorted and disjoint. A write makes a
 // new list and swaps it in. The nil shard is empty.
-type shard struct{ members []member }
+//
+// The members follow the length in the same allocation. So a lookup fetches both at
+// once, and a shard of one member takes 24 bytes.
+type shard struct {
+	len   int
+	first member
+}
 
 // A member repeats its entry's first address, so that a search reads one entry only.
 type member struct {
@@ -10,35 +21,32 @@ type member struct {
 	entry *Entry
 }
 
-// newShard returns a shard of n members, in one allocation while n is small.
-func newShard(n int) *shard {
-	switch {
-	case n <= 2:
-		return withRoom(func(room *[2]member) []member { return room[:n] })
-	case n <= 4:
-		return withRoom(func(room *[4]member) []member { return room[:n] })
-	case n <= 8:
-		return withRoom(func(room *[8]member) []member { return room[:n] })
-	case n <= 16:
-		return withRoom(func(room *[16]member) []member { return room[:n] })
-	}
-	return &shard{make([]member, n)}
+// shardMakers[i] makes room for 1<<i members. A leaf has no more members than bytes.
+var shardMakers = [leafShift + 1]func() *shard{
+	func() *shard { return new(shard) }, withRoom[[1]member], withRoom[[3]member], withRoom[[7]member], withRoom[[15]member],
+	withRoom[[31]member], withRoom[[63]member], withRoom[[127]member], withRoom[[255]member], withRoom[[511]member],
 }
 
-func withRoom[Room any](slice func(*Room) []member) *shard {
-	s := new(struct {
+func withRoom[Room any]() *shard {
+	return &new(struct {
 		shard
-		room Room
-	})
-	s.members = slice(&s.room)
-	return &s.shard
+		_ Room
+	}).shard
 }
+
+func newShard(n int) *shard {
+	s := shardMakers[bits.Len(uint(n-1))]()
+	s.len = n
+	return s
+}
+
+func (s *shard) members() []member { return unsafe.Slice(&s.first, s.len) }
 
 func (s *shard) list() []member {
 	if s == nil {
 		return nil
 	}
-	return s.members
+	return s.members()
 }
 
 // startingBy returns how many members begin at or before a.
@@ -61,10 +69,15 @@ func startingBy(members []member, a HostAddr) int {
 
 // at returns the visible entry that holds a, or nil.
 func (s *shard) at(a HostAddr) *Entry {
-	if i := startingBy(s.members, a); i > 0 {
-		if e := s.members[i-1].entry; a < e.span.End && e.State().visible() {
-			return e
-		}
+	m := &s.first
+	if a < m.begin {
+		return nil
+	}
+	if s.len > 1 {
+		m = &s.members()[startingBy(s.members(), a)-1]
+	}
+	if e := m.entry; a < e.span.End && e.State().visible() {
+		return e
 	}
 	return nil
 }
@@ -81,17 +94,24 @@ func (s *shard) overlapping(r Range) (first, end int) {
 
 // replacing returns a copy of s with e in place of the members [first, end).
 func (s *shard) replacing(first, end int, e *Entry) *shard {
-	members := s.list()
-	next := newShard(len(members) - (end - first) + 1)
-	copy(next.members, members[:first])
-	next.members[first] = member{e.span.Begin, e}
-	copy(next.members[first+1:], members[end:])
+	old := s.list()
+	if len(old) == end-first {
+		return &shard{1, member{e.span.Begin, e}}
+	}
+	next := newShard(len(old) - (end - first) + 1)
+	members := next.members()
+	copy(members, old[:first])
+	members[first] = member{e.span.Begin, e}
+	copy(members[first+1:], old[end:])
 	return next
 }
 
 // index returns e's position in s, or -1.
 func (s *shard) index(e *Entry) int {
-	if i := startingBy(s.list(), e.span.Begin) - 1; i >= 0 && s.members[i].entry == e {
+	if s != nil && s.first.entry == e {
+		return 0
+	}
+	if i := startingBy(s.list(), e.span.Begin) - 1; i >= 0 && s.members()[i].entry == e {
 		return i
 	}
 	return -1
@@ -100,17 +120,17 @@ func (s *shard) index(e *Entry) int {
 // without returns a copy of s that lacks member i and the Gone ones beside it.
 // A construct that unmaps many neighbours thus rewrites each shard once.
 func (s *shard) without(i int) *shard {
-	first, end := i, i+1
-	for first > 0 && s.members[first-1].entry.State().Stage() == Gone {
+	old, first, end := s.members(), i, i+1
+	for first > 0 && old[first-1].entry.State().Stage() == Gone {
 		first--
 	}
-	for end < len(s.members) && s.members[end].entry.State().Stage() == Gone {
+	for end < len(old) && old[end].entry.State().Stage() == Gone {
 		end++
 	}
-	if end-first == len(s.members) {
+	if end-first == len(old) {
 		return nil
 	}
-	next := newShard(len(s.members) - (end - first))
-	copy(next.members[copy(next.members, s.members[:first]):], s.members[end:])
+	next := newShard(len(old) - (end - first))
+	copy(next.members()[copy(next.members(), old[:first]):], old[end:])
 	return next
 }

@@ -44,6 +44,9 @@ const (
 	infiniteBit State = 1 << 60
 	stageShift        = 61
 
+	// crowded has the highest bits of the dynamic count and of the pins. Without them, neither can overflow.
+	crowded = State((maxDynamic+1)/2*Dynamic | (maxPins+1)/2*Pin)
+
 	// withdrawn marks an entry that lost its insert. An entry that was ever
 	// visible cannot get this state, as an infinite entry has no dynamic count.
 	withdrawn = State(Gone)<<stageShift | infiniteBit | maxDynamic
@@ -73,6 +76,9 @@ func (s State) referenced() bool { return s.Infinite() || s&State(Pin-1) != 0 }
 
 // visible reports whether lookups find the entry.
 func (s State) visible() bool { return s.Stage() != pending && s.Stage() != Gone }
+
+// joined returns what Join adds to s.
+func (s State) joined() State { return State(Pin) | ^s/infiniteBit&State(Dynamic) }
 
 // plus adds refs, unless a count would overflow.
 func (s State) plus(refs Refs) (_ State, fits bool) {

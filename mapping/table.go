@@ -14,6 +14,8 @@ import (
 // when their ranges are neighbours.
 type Table struct {
 	root node
+	// regions is a cache of shortcuts into the tree, which only inserts write.
+	regions [128]atomic.Pointer[node]
 	// reach is the furthest that an entry has ever begun beyond its base.
 	reach atomic.Uintptr
 
@@ -22,23 +24,67 @@ type Table struct {
 	retries    atomic.Uint64
 }
 
+const regionSize = fanout << regionShift
+
+func (t *Table) regionSlot(a HostAddr) *atomic.Pointer[node] {
+	return &t.regions[uint64(a/regionSize)*0x9e3779b97f4a7c15>>57]
+}
+
+// region returns a's region if there is a shortcut to it, or nil.
+func (t *Table) region(a HostAddr) *node {
+	if n := t.regionSlot(a).Load(); n != nil && a-n.begin < regionSize && n.seal.Load() != sealed {
+		return n
+	}
+	return nil
+}
+
+// addShortcut is for a node that has held a committed entry. Its region was in the
+// tree then, and so stays there until it is sealed itself.
+func (t *Table) addShortcut(n *node, shift uint) {
+	for ; shift < regionShift; shift += fanoutShift {
+		n = n.parent
+	}
+	t.regionSlot(n.begin).Store(n)
+}
+
+// descend follows the path to a as far as it exists, down to the given shift.
+func (t *Table) descend(a HostAddr, lowest uint) (n *node, shift uint) {
+	if n, shift = t.region(a), regionShift; n == nil || lowest > regionShift {
+		n, shift = &t.root, rootShift
+	} else if lowest == leafShift { // the usual case, with shifts that are constants
+		if second := n.children[childIndex(a, regionShift)].Load(); second != nil {
+			if third := second.children[childIndex(a, regionShift-fanoutShift)].Load(); third != nil {
+				if fourth := third.children[childIndex(a, leafShift+fanoutShift)].Load(); fourth != nil {
+					return fourth, leafShift
+				}
+			}
+		}
+	}
+	for ; shift > lowest; shift -= fanoutShift {
+		child := n.children[childIndex(a, shift)].Load()
+		if child == nil {
+			break
+		}
+		n = child
+	}
+	return n, shift
+}
+
 // At returns the entry that holds a, or nil. The entry may be Draining.
 func (t *Table) At(a HostAddr) *Entry {
-	n := &t.root
-	for shift := uint(rootShift); a < AddressLimit; shift -= fanoutShift {
-		if s := n.crossing.Load(); s != nil {
+	n, shift := t.descend(a, leafShift)
+	if shift == leafShift {
+		if s := n.leaf(childIndex(a, leafShift)).Load(); s != nil {
 			if e := s.at(a); e != nil {
 				return e
 			}
 		}
-		if shift == leafShift {
-			if s := n.leaf(childIndex(a, leafShift)).Load(); s != nil {
-				return s.at(a)
+	}
+	for ; n != nil; n = n.parent {
+		if s := n.crossing.Load(); s != nil {
+			if e := s.at(a); e != nil {
+				return e
 			}
-			break
-		}
-		if n = n.children[childIndex(a, shift)].Load(); n == nil {
-			break
 		}
 	}
 	return nil

@@ -1,7 +1,7 @@
 package mapping
 
 import (
-	"sync/atomic"
+	"unsafe"
 
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/yield"
@@ -23,7 +23,7 @@ func (spec *Spec) newEntry() *Entry {
 	if spec.Storage >= Associated {
 		state = state&^maxDynamic | infiniteBit
 	}
-	e.word.Store(uint64(state))
+	*(*State)(unsafe.Pointer(&e.word)) = state // nobody sees e yet, and an atomic store takes a fence
 	return e
 }
 
@@ -46,11 +46,15 @@ func (t *Table) Insert(spec *Spec) (_ *Entry, inserted bool) {
 	t.noteReach(spec)
 	for {
 		e := spec.newEntry()
-		if rival := t.publish(e); rival != nil {
+		home := t.growTo(e.span)
+		if rival := t.publish(e, home); rival != nil {
 			return rival, false
 		}
-		rival := t.settle(e)
+		rival := t.settle(e, home)
 		if e.State() != withdrawn {
+			if shift, _ := homeShift(e.span); t.region(e.span.Begin) == nil && shift <= regionShift {
+				t.addShortcut(home, shift)
+			}
 			t.sweepIfDue()
 			return e, true
 		}
@@ -73,15 +77,16 @@ func (t *Table) noteReach(spec *Spec) {
 }
 
 // publish puts a pending entry in its shard, unless it finds a visible rival there.
-func (t *Table) publish(e *Entry) (rival *Entry) {
-	home := t.growTo(e.span)
+func (t *Table) publish(e *Entry, n *node) (rival *Entry) {
+	_, crossing := homeShift(e.span)
+	home := n.home(e.span, crossing)
 retry:
 	for {
 		s := home.Load()
 		first, end := s.overlapping(e.span)
 		for _, m := range s.list()[first:end] {
 			if m.entry.State().Stage() == pending {
-				t.settle(m.entry)
+				t.settle(m.entry, n)
 				continue retry
 			}
 			if m.entry.State().visible() {
@@ -96,30 +101,39 @@ retry:
 	}
 }
 
-// growTo returns r's shard, and adds the nodes that lead to it.
-func (t *Table) growTo(r Range) *atomic.Pointer[shard] {
-	lowest, crossing := homeShift(r)
-	n := &t.root
-	for shift := uint(rootShift); shift > lowest; shift -= fanoutShift {
-		slot := &n.children[childIndex(r.Begin, shift)]
+// growTo returns the node that holds r's shard, and adds the nodes that lead to it.
+func (t *Table) growTo(r Range) *node {
+	lowest, _ := homeShift(r)
+	n, shift := t.descend(r.Begin, lowest)
+	for ; shift > lowest; shift -= fanoutShift {
+		slot, parent := &n.children[childIndex(r.Begin, shift)], n
 		for n = slot.Load(); n == nil; n = slot.Load() {
 			yield.Point("table: grow")
-			if slot.CompareAndSwap(nil, new(node)) {
+			if slot.CompareAndSwap(nil, &node{parent: parent, begin: r.Begin >> shift << shift}) {
 				t.nodeCredit.Add(-1)
 			}
 		}
 	}
-	return n.home(r, crossing)
+	return n
 }
 
-// settle validates a published entry and commits or withdraws it, unless
-// another goroutine has. It returns the visible rival that it gave way to.
-func (t *Table) settle(e *Entry) (rival *Entry) {
+// homeOf returns the node of the tree in which e is published, or nil.
+func (t *Table) homeOf(e *Entry) *node {
+	lowest, crossing := homeShift(e.span)
+	if n, shift := t.descend(e.span.Begin, lowest); shift == lowest && n.home(e.span, crossing).Load().index(e) >= 0 {
+		return n
+	}
+	return nil
+}
+
+// settle validates an entry that was published in home, and commits or withdraws it,
+// unless another goroutine has. It returns the visible rival that it gave way to.
+func (t *Table) settle(e *Entry, home *node) (rival *Entry) {
 	s := e.State()
 	if s.Stage() != pending {
 		return nil
 	}
-	rival, valid := t.validate(e)
+	rival, valid := t.validate(e, home)
 	switch {
 	case !valid:
 		e.swap(s, withdrawn)
@@ -132,7 +146,7 @@ func (t *Table) settle(e *Entry) (rival *Entry) {
 }
 
 // validate reports whether e is in the tree to stay and overlaps no other entry.
-func (t *Table) validate(e *Entry) (rival *Entry, valid bool) {
+func (t *Table) validate(e *Entry, home *node) (rival *Entry, valid bool) {
 	yield.Point("table: validate")
 	passes := func(other *Entry) bool {
 		if t.prevails(e, other) {
@@ -142,29 +156,17 @@ func (t *Table) validate(e *Entry) (rival *Entry, valid bool) {
 		return false
 	}
 	lowest, crossing := homeShift(e.span)
-	n := &t.root
-	for shift := uint(rootShift); shift > lowest; shift -= fanoutShift {
-		if s := n.crossing.Load(); s != nil && !s.walk(e.span, passes) {
+	for n, shift := home, lowest; n != nil; n, shift = n.parent, shift+fanoutShift {
+		if n.seal.Load()%2 != 0 && !n.keepOpen() {
+			// The sweep that sealed it may have stalled.
+			n.parent.children[childIndex(n.begin, shift+fanoutShift)].CompareAndSwap(n, nil)
+			return nil, false
+		}
+		if s := n.crossing.Load(); s != nil && (n != home || !crossing) && !s.walk(e.span, passes) {
 			return rival, false
 		}
-		slot := &n.children[childIndex(e.span.Begin, shift)]
-		if n = slot.Load(); n == nil {
-			return nil, false
-		}
-		if n.seal.Load()%2 != 0 && !n.keepOpen() {
-			slot.CompareAndSwap(n, nil) // the sweep that sealed it may have stalled
-			return nil, false
-		}
 	}
-	// A sweep may have replaced the node in which e was published.
-	if n.home(e.span, crossing).Load().index(e) < 0 {
-		return nil, false
-	}
-	if crossing {
-		valid = n.walkChildren(lowest, e.span, passes)
-	} else {
-		valid = n.crossing.Load().walk(e.span, passes)
-	}
+	valid = home != nil && (!crossing || home.walkChildren(lowest, e.span, passes))
 	return rival, valid
 }
 
@@ -174,7 +176,7 @@ func (t *Table) prevails(e, other *Entry) bool {
 		if outranks(e.span, other.span) {
 			other.swap(s, withdrawn)
 		} else {
-			t.settle(other)
+			t.settle(other, t.homeOf(other))
 		}
 	}
 	return other.State().Stage() == Gone
@@ -187,11 +189,9 @@ func outranks(a, b Range) bool { return a.Begin < b.Begin || a.Begin == b.Begin 
 // Remove drops a Gone entry from the index. Lookups already ignore it.
 func (t *Table) Remove(e *Entry) {
 	lowest, crossing := homeShift(e.span)
-	n := &t.root
-	for shift := uint(rootShift); shift > lowest; shift -= fanoutShift {
-		if n = n.children[childIndex(e.span.Begin, shift)].Load(); n == nil {
-			return
-		}
+	n, shift := t.descend(e.span.Begin, lowest)
+	if shift != lowest {
+		return
 	}
 	for home := n.home(e.span, crossing); ; t.retries.Add(1) {
 		s := home.Load()

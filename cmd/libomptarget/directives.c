@@ -38,7 +38,7 @@ int ferry_run(struct ferry_call *call) {
   int status = ferry_check(ferryDo(call));
   if (status == FERRY_OK && call->entry) {
     ferry_run_kernel(call);
-    ferry_check(ferryFinish(thread->number));
+    ferry_check(ferryFinish(call));
   }
   return status;
 }

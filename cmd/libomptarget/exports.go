@@ -44,7 +44,9 @@ func ferryDo(call *C.struct_ferry_call) int32 {
 }
 
 //export ferryFinish
-func ferryFinish(thread uint64) int32 { return int32(library.Finish(thread)) }
+func ferryFinish(call *C.struct_ferry_call) int32 {
+	return int32(library.Finish((*abi.Call)(unsafe.Pointer(call))))
+}
 
 //export ferryQuery
 func ferryQuery(slot uintptr) int32 { return int32(library.Query(slot)) }

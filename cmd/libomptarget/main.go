@@ -10,7 +10,10 @@ package main
 /*
 #cgo CFLAGS: -O2 -g -Wall -Wextra -Wno-unused-parameter -D_GNU_SOURCE
 #cgo LDFLAGS: -L${SRCDIR} -ldl -Wl,-wrap,sigaction -Wl,-wrap,pthread_create
+#include <string.h>
 #include "shim.h"
+
+static inline void copy_bytes(uintptr_t dst, uintptr_t src, size_t size) { memcpy((void *)dst, (void *)src, size); }
 */
 import "C"
 
@@ -21,9 +24,9 @@ import (
 	"unsafe"
 
 	"github.com/ferry/ferry/internal/abi"
+	"github.com/ferry/ferry/internal/goruntime"
 	"github.com/ferry/ferry/internal/omp"
 	"github.com/ferry/ferry/internal/ompt"
-	"github.com/ferry/ferry/internal/stack"
 )
 
 // The build fails if the two sides disagree on these sizes.
@@ -45,11 +48,13 @@ func main() {}
 
 // start waits for the first call, as a program may set variables after loading the library.
 var start = sync.OnceFunc(func() {
+	goruntime.Prepare()
 	library = omp.New(omp.Shim{
 		Getenv: getenv, Stderr: descriptor(syscall.Stderr), DeviceRoutine: deviceRoutine, WithLoaderLock: withLoaderLock,
+		NewThread: goruntime.AddThread,
 		Go: func(run func()) {
 			go func() {
-				stack.Reserve()
+				goruntime.ReserveStack()
 				run()
 			}()
 		},
@@ -58,7 +63,10 @@ var start = sync.OnceFunc(func() {
 
 //export ferryBind
 func ferryBind() {
-	stack.Reserve()
+	goruntime.ReserveStack()
+	goruntime.SkipStartupCheck(func(dst, src unsafe.Pointer) {
+		C.copy_bytes(C.uintptr_t(uintptr(dst)), C.uintptr_t(uintptr(src)), C.size_t(unsafe.Sizeof(goruntime.Record{})))
+	})
 	start()
 }
 

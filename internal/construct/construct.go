@@ -159,7 +159,7 @@ func (c *Construct) goTo(next step) { c.step, c.cursor = next, 0 }
 func (c *Construct) start() {
 	switch {
 	case c.err != nil:
-		c.goTo(stepDone)
+		c.goTo(stepRelease) // it may have adopted references
 	case c.kind == Exit || c.kind == Update:
 		c.goTo(stepLocate)
 	default:

@@ -104,7 +104,8 @@ func (r *Runtime) DeviceWithUID(uid string) (number int64, found bool) {
 func (r *Runtime) PrintDevice(out io.Writer, number int64) Status {
 	d, err := r.realDevice(number)
 	if err == nil {
-		_, err = fmt.Fprintf(out, "Device %d: %s\n    Kind  %s\n    UID   %s\n", number, d.Info().Name, d.Info().Kind, d.Info().UID)
+		_, err = fmt.Fprintf(out, "Device %d: %s\n    Kind          %s\n    UID           %s\n    Table retries %d\n",
+			number, d.Info().Name, d.Info().Kind, d.Info().UID, d.Table().Retries())
 	}
 	return r.failed("__tgt_print_device_info", err)
 }

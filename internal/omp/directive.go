@@ -28,13 +28,16 @@ func (r *Runtime) Do(call *abi.Call) Status {
 		return FallBack
 	}
 
-	d.Reset(kinds[call.Directive], d.device.Device, d, r.unified.Load())
 	if call.Directive == abi.Target {
 		if err = d.chooseKernel(call); err != nil {
 			return d.fatal(err)
 		}
+		if d.isVisit = call.Entry != 0 && d.beginVisit(call); d.isVisit {
+			t.depth++
+			return OK
+		}
 	}
-	if err = d.addItems(call, t); err != nil {
+	if err = d.prepare(call, t); err != nil {
 		return d.fatal(err)
 	}
 	if r.IsObserved() {
@@ -59,11 +62,39 @@ func (r *Runtime) Do(call *abi.Call) Status {
 	return OK
 }
 
-// Finish ends the region whose kernel the shim has just run on the given thread.
-func (r *Runtime) Finish(threadNumber uint64) Status {
-	t := r.thread(threadNumber)
+func (d *directive) beginVisit(call *abi.Call) bool {
+	if r := d.runtime; call.Maps.Mappers != 0 || r.IsObserved() || r.settings.AttachAlways {
+		return false
+	}
+	bases, begins, sizes, types := call.Maps.Columns()
+	count, ok := d.visit.Begin(d.device.Table(), bases, begins, sizes, types, raw.Slice[uint64](call.Args, len(types)))
+	call.ArgCount = uint64(count)
+	return ok
+}
+
+func (d *directive) prepare(call *abi.Call, t *thread) error {
+	d.Reset(kinds[call.Directive], d.device.Device, d, d.runtime.unified.Load())
+	if call.Directive == abi.Target {
+		d.Adopt(&d.visit)
+		d.setLaunch(call)
+	}
+	return d.addItems(call, t)
+}
+
+// Finish ends the region whose kernel the shim has just run.
+func (r *Runtime) Finish(call *abi.Call) Status {
+	t := r.thread(call.Thread)
 	t.depth--
 	d := t.directives[t.depth]
+	if d.isVisit {
+		if d.visit.End() {
+			return OK
+		}
+		if err := d.prepare(call, t); err != nil {
+			return d.fatal(err)
+		}
+		d.Resume()
+	}
 	if err := t.run(d.device, &d.Construct); err != nil {
 		return d.fatal(err)
 	}
@@ -82,24 +113,32 @@ func (r *Runtime) target(number int64) (*device, error) {
 }
 
 func (d *directive) chooseKernel(call *abi.Call) error {
-	kernel, found := d.device.Kernel(mapping.HostAddr(call.RegionID))
-	if !found {
-		if err := d.runtime.loadPrograms(d.device); err != nil {
-			return err
+	known := &d.memory().kernels[slotOf(call.RegionID)]
+	if known.id != call.RegionID || known.device != d.device {
+		kernel, found := d.device.Kernel(mapping.HostAddr(call.RegionID))
+		if !found {
+			if err := d.runtime.loadPrograms(d.device); err != nil {
+				return err
+			}
+			return fmt.Errorf("no image for %s holds this region: was its file built with the same -fopenmp-targets?", d.device.Info().Name)
 		}
-		return fmt.Errorf("no image for %s holds this region: was its file built with the same -fopenmp-targets?", d.device.Info().Name)
+		*known = knownKernel{call.RegionID, d.device, kernel}
 	}
-	d.Kernel = kernel
-	if native, ok := kernel.(*nativeKernel); ok {
-		call.Entry, call.Traits, call.Mode, d.CallerRuns = native.entry, native.traits, native.mode, true
+	d.kernel = known.kernel
+	if native, ok := d.kernel.(*nativeKernel); ok {
+		call.Entry, call.Traits, call.Mode = native.entry, native.traits, native.mode
 	}
+	return nil
+}
+
+func (d *directive) setLaunch(call *abi.Call) {
+	d.Kernel, d.CallerRuns = d.kernel, call.Entry != 0
 	d.Launch.Teams, d.Launch.Threads = call.Shape.Teams, call.Shape.Threads
 	if d.Launch.Teams[0] == abi.NoTeams {
 		d.Launch.Teams[0] = 1
 	}
 	d.Launch.Trips, d.Launch.SharedBytes = call.Trips, call.Shape.SharedBytes
 	d.Launch.OpenMP = call.Shape.Version >= abi.LeadingArgumentVersion
-	return nil
 }
 
 func (d *directive) observe(call *abi.Call) {

@@ -144,6 +144,7 @@ func (r *Runtime) Unregister(descriptor uintptr, exiting bool) {
 		}
 	}
 	r.origins.Clear() // the next library may put other names at these addresses
+	r.closings.Add(1)
 	if last {
 		r.announce(false)
 	}

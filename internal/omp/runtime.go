@@ -46,6 +46,7 @@ type Shim struct {
 	// DeviceRoutine returns what a host device's image calls in place of libomp's routine, or 0.
 	DeviceRoutine  func(name string, device int) uintptr
 	WithLoaderLock func(work func())
+	NewThread      func()
 	// Go starts a goroutine that may touch the program's memory.
 	Go func(run func())
 }
@@ -61,6 +62,7 @@ type Runtime struct {
 	threads   atomic.Pointer[[]*thread]
 	policy    atomic.Int32
 	unified   atomic.Bool
+	closings  atomic.Uint64                    // of libraries
 	observers atomic.Pointer[[]event.Observer] // nil while there is none
 
 	origins  *xsync.MapOf[uintptr, *mapping.Origin] // by the address of the map name

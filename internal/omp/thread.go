@@ -2,6 +2,7 @@ package omp
 
 import (
 	"github.com/ferry/ferry/actors"
+	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/abi"
 	"github.com/ferry/ferry/internal/construct"
 	"github.com/ferry/ferry/mapping"
@@ -23,10 +24,15 @@ func (r *Runtime) thread(number uint64) *thread {
 	if threads := *r.threads.Load(); number < uint64(len(threads)) {
 		return threads[number]
 	}
+	return r.newThread(number)
+}
+
+func (r *Runtime) newThread(number uint64) *thread {
 	r.registry.Lock()
 	defer r.registry.Unlock()
 	threads := *r.threads.Load()
 	for uint64(len(threads)) <= number {
+		r.shim.NewThread()
 		threads = append(threads, &new(struct {
 			thread
 			_ [64]byte // keeps threads off one another's cache lines
@@ -65,6 +71,10 @@ type directive struct {
 	ident, caller uintptr
 
 	returns []returnParam
+	kernel  devices.Kernel
+	visit   construct.Visit
+	isVisit bool
+	recent  recent
 }
 
 // A returnParam ties a row of the program's arrays to its item in the construct.
@@ -75,10 +85,41 @@ func (d *directive) Origin(label uintptr, _ mapping.Range) *mapping.Origin {
 	if label == 0 {
 		return nil
 	}
-	origin, known := d.runtime.origins.Load(label)
-	if !known {
-		origin = &mapping.Origin{Name: abi.ReadName(label)}
-		d.runtime.origins.Store(label, origin)
+	known := &d.memory().names[slotOf(label)]
+	if known.label != label {
+		origin, found := d.runtime.origins.Load(label)
+		if !found {
+			origin = &mapping.Origin{Name: abi.ReadName(label)}
+			d.runtime.origins.Store(label, origin)
+		}
+		*known = knownName{label, origin}
 	}
-	return origin
+	return known.origin
+}
+
+// recent holds the last answers of the registries, until a library is closed.
+type recent struct {
+	closings uint64
+	kernels  [64]knownKernel
+	names    [64]knownName
+}
+
+type knownKernel struct {
+	id     uintptr
+	device *device
+	kernel devices.Kernel
+}
+
+type knownName struct {
+	label  uintptr
+	origin *mapping.Origin
+}
+
+func slotOf(address uintptr) uint64 { return uint64(address) * 0x9e3779b97f4a7c15 >> 58 }
+
+func (d *directive) memory() *recent {
+	if closings := d.runtime.closings.Load(); closings != d.recent.closings {
+		d.recent = recent{closings: closings}
+	}
+	return &d.recent
 }

@@ -1,0 +1,156 @@
+package main
+
+import (
+	"embed"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"github.com/spf13/cobra"
+
+	"github.com/ferry/ferry/internal/library"
+)
+
+//go:embed openmp
+var sources embed.FS
+
+// A side is a runtime or a table, with the command that runs a workload on it.
+type side struct {
+	name    string
+	command []string
+	env     []string
+}
+
+// ours is the name of ferry's side.
+const ours = "ferry"
+
+// measure returns what it has measured even if it fails.
+func (o *options) measure(command *cobra.Command) (*report, error) {
+	chosen, err := o.plan(command.Flags().Changed)
+	if err != nil {
+		return nil, err
+	}
+	scratch, err := os.MkdirTemp("", "ferry-bench")
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = os.RemoveAll(scratch) }()
+
+	r := &report{Version: reportVersion, Date: time.Now().UTC().Format(time.DateOnly), Processor: processorName(), Processors: runtime.NumCPU()}
+	var runtimes []side
+	if slices.ContainsFunc(chosen, func(w workload) bool { return w.isOpenMP() }) {
+		if runtimes, err = o.openMPSides(scratch); err != nil {
+			r.Notes = append(r.Notes, err.Error())
+		}
+	}
+	bar := progressbar.NewOptions(len(chosen)*len(o.threads)*o.runs, progressbar.OptionSetWriter(command.ErrOrStderr()),
+		progressbar.OptionClearOnFinish(), progressbar.OptionSetPredictTime(false), progressbar.OptionThrottle(200*time.Millisecond))
+	defer func() { _ = bar.Finish() }()
+	for _, w := range chosen {
+		sides := runtimes
+		if !w.isOpenMP() {
+			sides = goSides(&w)
+		}
+		bar.Describe(fmt.Sprintf("%-13s", w.Name))
+		result, err := o.compare(w, sides, func() { _ = bar.Add(1) })
+		if err != nil {
+			return r, fmt.Errorf("%s: %w", w.Name, err)
+		} else if len(sides) > 0 {
+			r.Results = append(r.Results, result)
+		}
+	}
+	return r, nil
+}
+
+// compare runs the sides in turn, so that the machine's noise falls on all alike.
+func (o *options) compare(w workload, sides []side, progress func()) (r result, _ error) {
+	r.workload = w
+	workers := make([]*worker, len(sides))
+	for i, s := range sides {
+		var err error
+		if workers[i], err = o.start(s, &w); err != nil {
+			return r, err
+		}
+		defer workers[i].stop()
+		r.Series = append(r.Series, series{Side: s.name})
+	}
+	for _, threads := range o.threads {
+		points := make([]point, len(sides))
+		for range o.runs {
+			for i, worker := range workers {
+				if err := worker.measure(threads, o.duration, &points[i]); err != nil {
+					return r, fmt.Errorf("%s with %d threads: %w", sides[i].name, threads, err)
+				}
+			}
+			progress()
+		}
+		for i := range points {
+			r.Series[i].Points = append(r.Series[i].Points, points[i])
+		}
+	}
+	return r, nil
+}
+
+// openMPSides returns the runtimes that can be measured, and why any cannot.
+func (o *options) openMPSides(scratch string) ([]side, error) {
+	program := o.program
+	dir, err := library.Dir()
+	if err == nil && program == "" {
+		program, err = o.compile(scratch, dir)
+	}
+	env := append(os.Environ(), "OMP_TARGET_OFFLOAD=mandatory")
+	onFerry, envErr := library.Environment(dir, env)
+	if err = errors.Join(err, envErr); err != nil {
+		return nil, fmt.Errorf("the OpenMP workloads are left out: %w", err)
+	}
+	sides := []side{{ours, []string{program}, onFerry}, {"LLVM", []string{program}, env}}
+	probe, err := o.start(sides[1], &workload{Name: "present", Shape: shape{1, 8, 8, 0}})
+	if err == nil {
+		if probe.stop(); probe.isFerry {
+			err = errors.New("the loader finds ferry in its place")
+		}
+	}
+	if err != nil {
+		return sides[:1], fmt.Errorf("LLVM's runtime is left out: %w", err)
+	}
+	return sides, nil
+}
+
+func (o *options) compile(scratch, libraryDir string) (string, error) {
+	if err := os.CopyFS(scratch, sources); err != nil {
+		return "", err
+	}
+	program := filepath.Join(scratch, "workloads")
+	args := []string{"-O2", "-fopenmp", filepath.Join(scratch, "openmp", "workloads.c"), "-L" + libraryDir, "-o", program}
+	if output, err := exec.Command(o.compiler, append(args, strings.Fields(o.offload)...)...).CombinedOutput(); err != nil {
+		return "", fmt.Errorf("LLVM's compiler cannot build them: %w", errors.Join(err, asError(output)))
+	}
+	return program, nil
+}
+
+func asError(output []byte) error {
+	if text := strings.TrimSpace(string(output)); text != "" {
+		return errors.New(text)
+	}
+	return nil
+}
+
+func processorName() string { return field("/proc/cpuinfo", "model name") }
+
+// field returns the value of a "name: value" line in a file of /proc, or "".
+func field(path, name string) string {
+	text, _ := os.ReadFile(path)
+	for line := range strings.Lines(string(text)) {
+		if key, value, _ := strings.Cut(line, ":"); strings.TrimSpace(key) == name {
+			return strings.TrimSpace(value)
+		}
+	}
+	return ""
+}

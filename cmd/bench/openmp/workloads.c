@@ -1,0 +1,227 @@
+// The OpenMP workloads of bench. One binary runs on any libomptarget. Each checks its result.
+#include "harness.h"
+
+enum { INPUTS = 3, MAX_THREADS = 1024, TREE = 1000, WALKERS = 64, BATCH = 64 };
+
+static long *table, *common[INPUTS], *page;
+
+static long *ones(long words) {
+  long *p = zeroed(words, sizeof *p);
+  for (long i = 0; i < words; i++) p[i] = 1;
+  return p;
+}
+
+static long length(struct thread *t) {
+  return options.least == options.most ? options.least : options.least + draw(t, options.most - options.least + 1);
+}
+
+// The resident mappings have four words each, and four unmapped words between them.
+static void map_table(void) {
+  table = zeroed(8 * options.table + 1, sizeof *table);
+  for (long *p = table; p < table + 8 * options.table; p += 8) {
+#pragma omp target enter data map(to : p[0 : 4])
+  }
+  for (int i = 0; i < INPUTS; i++) common[i] = ones(options.most);
+  page = zeroed(MAX_THREADS, sizeof *page);
+}
+
+// Each input of a region is the thread's own, or with the given chance the one that all threads have.
+static long *input(struct thread *t, long **own, int i) {
+  return options.shared > 0 && (double)draw(t, 1 << 20) < options.shared * (1 << 20) ? common[i] : own[i];
+}
+
+static void present(struct thread *t) {
+  long n = options.most, *a = ones(n), *own[INPUTS] = {ones(n), ones(n), ones(n)};
+  for (int i = 0; i < INPUTS; i++) {
+    long *mine = own[i], *ours = common[i];
+#pragma omp target enter data map(to : mine[0 : n], ours[0 : n])
+  }
+#pragma omp target data map(tofrom : a[0 : n])
+  while (more(t)) {
+    long *b = input(t, own, 0), *c = input(t, own, 1), *d = input(t, own, 2), m = length(t);
+#pragma omp target map(tofrom : a[0 : m]) map(to : b[0 : m], c[0 : m], d[0 : m])
+    a[0] += b[0] + c[0] + d[0];
+  }
+  check(a[0] == 1 + 3 * t->ops, "present");
+  for (int i = 0; i < INPUTS; i++) {
+    long *mine = own[i], *ours = common[i];
+#pragma omp target exit data map(release : mine[0 : n], ours[0 : n])
+    free(mine);
+  }
+  free(a);
+}
+
+static void churn(struct thread *t) {
+  long n = options.most, *a = ones(n), *own = ones(n);
+  while (more(t)) {
+    long *b = input(t, &own, 0), m = length(t);
+#pragma omp target map(tofrom : a[0 : m]) map(to : b[0 : n])
+    a[0] += b[n - 1];
+  }
+  check(a[0] == 1 + t->ops, "churn");
+  free(a), free(own);
+}
+
+static void scatter(struct thread *t) {
+  long starts = 1 << 16, *pool = zeroed(starts + options.most, sizeof *pool), sum = 0;
+  while (more(t)) {
+    long *p = pool + draw(t, starts), n = length(t);
+#pragma omp target map(tofrom : p[0 : n])
+    p[n - 1]++;
+  }
+  for (long i = 0; i < starts + options.most; i++) sum += pool[i];
+  check(sum == t->ops, "scatter");
+  free(pool);
+}
+
+static void crowd(struct thread *t) {
+  long *word = page + t->number;
+  for (*word = 0; more(t);) {
+#pragma omp target map(tofrom : word[0 : 1])
+    ++*word;
+  }
+  check(*word == t->ops, "crowd");
+}
+
+static void look_up(struct thread *t, long offset, long wanted) {
+  long found = 0;
+  while (more(t)) found += omp_target_is_present(table + 8 * draw(t, options.table) + offset, options.device) != 0;
+  check(found == wanted * t->ops, "lookup");
+}
+
+static void lookup(struct thread *t) { look_up(t, 2, 1); }
+static void miss(struct thread *t) { look_up(t, 6, 0); }
+
+#define EACH(DO) DO(0) DO(1) DO(2) DO(3) DO(4) DO(5) DO(6) DO(7) DO(8) DO(9) DO(10) DO(11) DO(12) DO(13) DO(14) DO(15)
+
+static void wide(struct thread *t) {
+#define DECLARE(I) long *p##I = ones(n);
+#define SECTION(I) , p##I[0 : n]
+#define ADD(I) +p##I[0]
+#define FREE(I) free(p##I);
+  long n = options.most, sum = 0;
+  EACH(DECLARE)
+#pragma omp target data map(tofrom : sum EACH(SECTION))
+  while (more(t)) {
+#pragma omp target map(tofrom : sum EACH(SECTION))
+    sum += 0 EACH(ADD);
+  }
+  check(sum == 16 * t->ops, "wide");
+  EACH(FREE)
+}
+
+static void devices(struct thread *t) {
+  long n = options.most, *a = ones(n);
+  for (int count = omp_get_num_devices(); more(t);) {
+#pragma omp target map(tofrom : a[0 : n]) device(t->ops % count)
+    a[0]++;
+  }
+  check(a[0] == 1 + t->ops, "devices");
+  free(a);
+}
+
+typedef struct {
+  long value, *data;
+} node;
+#pragma omp declare mapper(whole : node n) map(n, n.data[0 : 4])
+
+static node *new_nodes(long count) {
+  node *nodes = zeroed(count, sizeof *nodes);
+  long *data = zeroed(6 * count, sizeof *data);
+  for (long i = 0; i < count; i++) nodes[i].data = data + 6 * i;
+  return nodes;
+}
+
+static node *attached;
+
+static void map_attached(void) {
+  node *all = attached = new_nodes(options.table + MAX_THREADS);
+#pragma omp target enter data map(mapper(whole), to : all[0 : options.table + MAX_THREADS])
+}
+
+static void update(struct thread *t) {
+  node *mine = attached + options.table + t->number;
+  uintptr_t data = (uintptr_t)mine->data;
+  long seen = 0;
+  while (more(t)) {
+    mine->value = t->ops;
+#pragma omp target update to(mine[0 : 1])
+  }
+#pragma omp target map(from : seen)
+  seen = mine->value + ((uintptr_t)mine->data != data);
+  check(seen == t->ops + 1 && (uintptr_t)mine->data == data, "update");
+}
+
+static void deep(struct thread *t) {
+  node *tree = new_nodes(TREE);
+  while (more(t)) {
+#pragma omp target map(mapper(whole), tofrom : tree[0 : TREE])
+    for (long i = 0; i < TREE; i++) tree[i].data[0]++;
+  }
+  check(tree[0].data[0] == t->ops && tree[TREE - 1].data[0] == t->ops, "deep");
+  free(tree->data), free(tree);
+}
+
+static void nowait(struct thread *t) {
+  long n = options.most, *a = ones(n);
+#pragma omp target data map(tofrom : a[0 : n])
+  while (more(t)) {
+    for (int i = 0; i < BATCH; i++) {
+#pragma omp target nowait depend(inout : a[0]) map(tofrom : a[0 : n])
+      a[0]++;
+    }
+#pragma omp taskwait
+  }
+  check(a[0] == 1 + BATCH * t->ops, "nowait");
+  free(a);
+}
+
+static void bulk(struct thread *t) {
+  long n = options.most, *a = ones(n);
+  while (more(t)) {
+#pragma omp target map(tofrom : a[0 : n])
+    a[n - 1]++;
+  }
+  check(a[n - 1] == 1 + t->ops, "bulk");
+  free(a);
+}
+
+static void nothing(void) {}
+
+static long *field;
+
+static void map_field(void) {
+  map_table();
+  long n = options.most, *f = field = ones(n);
+  for (long i = 0; i < n; i++) f[i] = i * 2654435761 % n;
+#pragma omp target enter data map(to : f[0 : n])
+}
+
+// One step of a Monte Carlo code: new moves go in, the walkers stay, and a sum comes out.
+static void walkers(struct thread *t) {
+  long n = options.most, *f = field, places[WALKERS] = {0}, moves[WALKERS], energy = 0;
+#pragma omp target data map(to : places)
+  while (more(t)) {
+    long before = energy, first = places[0];
+    for (int i = 0; i < WALKERS; i++) moves[i] = t->ops + i;
+#pragma omp target map(alloc : f[0 : n], places) map(to : moves) map(tofrom : energy)
+    for (int i = 0; i < WALKERS; i++) energy += 1 + (places[i] = f[(places[i] + moves[i]) % n]) / n;
+#pragma omp target update from(places[0 : 1])
+    check(energy == before + WALKERS && places[0] == f[(first + moves[0]) % n], "walkers");
+  }
+}
+
+int main(int argc, char **argv) {
+  static const struct workload all[] = {
+      {"present", present, map_table, false}, {"shared", present, map_table, false},
+      {"churn", churn, map_table, false},     {"scatter", scatter, map_table, false},
+      {"crowd", crowd, map_table, false},     {"lookup", lookup, map_table, false},
+      {"miss", miss, map_table, false},       {"wide", wide, map_table, false},
+      {"devices", devices, map_table, false}, {"update", update, map_attached, false},
+      {"deep", deep, map_table, false},       {"nowait", nowait, map_table, true},
+      {"bulk", bulk, nothing, false},         {"walkers", walkers, map_field, false}};
+  for (size_t i = 0; argc == 8 && i < sizeof all / sizeof *all; i++)
+    if (!strcmp(argv[1], all[i].name)) workload = &all[i];
+  check(workload, "the arguments: bench starts this program");
+  serve(argv + 2);
+}

@@ -1,0 +1,75 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// A workload is one thing to measure, with the shape that it has unless a flag changes it.
+type workload struct {
+	Name        string `json:"name"`
+	Description string `json:"description"` // of one operation
+	Shape       shape  `json:"shape"`
+	optional    bool
+}
+
+type shape struct {
+	Table    int     `json:"table"` // resident mappings
+	MinBytes uint64  `json:"minBytes"`
+	MaxBytes uint64  `json:"maxBytes"`
+	Shared   float64 `json:"shared"`
+}
+
+var (
+	usual  = shape{10_000, 512, 512, 0}
+	varied = shape{10_000, 8, 2048, 0}
+	large  = shape{200_000, 32, 32, 0}
+)
+
+var workloads = []workload{
+	{"present", "a region over four present arrays of the thread's own", usual, false},
+	{"shared", "a region over three present arrays that all threads have, and one of its own", shape{10_000, 512, 512, 1}, false},
+	{"churn", "a region that maps and unmaps the same two arrays", usual, false},
+	{"scatter", "a region that maps and unmaps a new range", varied, false},
+	{"lookup", "omp_target_is_present, at random in a large table", large, false},
+	{"walkers", "a step of 64 walkers against one large shared table, with an upload, a sum and an update", shape{10_000, 8 << 20, 8 << 20, 0}, false},
+	{"update", "an update of one struct among many with attached pointers", shape{Table: 20_000, MinBytes: 16, MaxBytes: 16}, false},
+	{"deep", "a region over 1,000 structs and their pointees, through a mapper", usual, false},
+	{"nowait", "a chain of 64 deferred regions", usual, false},
+	{"bulk", "a region that maps and unmaps a large array", shape{0, 64 << 20, 64 << 20, 0}, false},
+	{"crowd", "a region that maps and unmaps one word, beside those of the other threads", usual, true},
+	{"miss", "omp_target_is_present of what lies between mappings", large, true},
+	{"wide", "a region over 17 present variables", usual, true},
+	{"devices", "a region that maps and unmaps an array, on each device in turn", usual, true},
+	{"table-present", "a reference to a present range, and its release", shape{10_000, 512, 512, 0.5}, false},
+	{"table-churn", "the insert and the removal of a new range", varied, false},
+	{"table-lookup", "a lookup by interior pointer", large, false},
+	{"api", "Device.Run of a Go kernel over one present and one new slice", usual, false},
+}
+
+func (w *workload) isOpenMP() bool { return w.Name != "api" && !strings.HasPrefix(w.Name, "table-") }
+
+func listWorkloads() string {
+	var text strings.Builder
+	for _, w := range workloads {
+		fmt.Fprintf(&text, "  %-14s %s%s\n", w.Name, w.Description, map[bool]string{true: " (only if named)"}[w.optional])
+	}
+	return text.String()
+}
+
+// chooseWorkloads returns the named workloads, or the usual ones.
+func chooseWorkloads(names []string) (chosen []workload, _ error) {
+	for i, name := range names {
+		names[i] = strings.ToLower(strings.TrimSpace(name))
+		if names[i] != "all" && !slices.ContainsFunc(workloads, func(w workload) bool { return w.Name == names[i] }) {
+			return nil, fmt.Errorf("there is no workload %q; --help lists them", name)
+		}
+	}
+	for _, w := range workloads {
+		if len(names) == 0 && !w.optional || slices.Contains(names, w.Name) || slices.Contains(names, "all") {
+			chosen = append(chosen, w)
+		}
+	}
+	return chosen, nil
+}
