@@ -24,6 +24,7 @@ library:
 	@rm -f build/lib/*.h
 	@ln -sf $(SONAME) build/lib/libomptarget.so
 	@ln -sf $(SONAME) build/lib/libomptarget.so.19.1
+	@ln -sf $(SONAME) build/lib/libferry-omptarget.so
 
 tools:
 	go build -trimpath -o build/bin/ ./cmd/ferry ./cmd/bench

@@ -3,9 +3,9 @@ package ferry
 import (
 	"context"
 	"slices"
-	"sync"
 	"sync/atomic"
 
+	"github.com/ferry/ferry/internal/trace/probe"
 	"github.com/ferry/ferry/queue"
 )
 
@@ -15,7 +15,7 @@ type backlog struct {
 	slots chan struct{} // one for each submitted task; nil without a bound
 	clock atomic.Uint64 // orders submissions and the seeing of failures
 
-	mu       sync.Mutex
+	mu       probe.Mutex
 	tasks    int
 	emptied  *queue.Future // made when somebody waits
 	closed   bool
@@ -58,7 +58,7 @@ func (b *backlog) freeSlot() {
 // add counts a task. While the runtime closes it takes only blocking ones, which
 // the bodies of earlier tasks may need.
 func (b *backlog) add(blocking bool) error {
-	b.mu.Lock()
+	b.mu.Lock("backlog")
 	defer b.mu.Unlock()
 	if b.closed && (!blocking || b.tasks == 0) {
 		return ErrClosed
@@ -69,7 +69,7 @@ func (b *backlog) add(blocking bool) error {
 
 func (b *backlog) remove() {
 	var emptied *queue.Future
-	b.mu.Lock()
+	b.mu.Lock("backlog")
 	if b.tasks--; b.tasks == 0 {
 		emptied, b.emptied = b.emptied, nil
 	}
@@ -80,7 +80,7 @@ func (b *backlog) remove() {
 }
 
 func (b *backlog) idle() <-chan struct{} {
-	b.mu.Lock()
+	b.mu.Lock("backlog")
 	defer b.mu.Unlock()
 	if b.tasks == 0 {
 		return queue.Completed(nil).Done()
@@ -92,7 +92,7 @@ func (b *backlog) idle() <-chan struct{} {
 }
 
 func (b *backlog) close() {
-	b.mu.Lock()
+	b.mu.Lock("backlog")
 	defer b.mu.Unlock()
 	b.closed = true
 }
@@ -108,7 +108,7 @@ type failure struct {
 
 func (b *backlog) newFailure(err error) *failure {
 	f := &failure{error: err, clock: &b.clock}
-	b.mu.Lock()
+	b.mu.Lock("backlog")
 	defer b.mu.Unlock()
 	if len(b.failures) == cap(b.failures) {
 		b.failures = slices.DeleteFunc(b.failures, (*failure).seen)
@@ -119,7 +119,7 @@ func (b *backlog) newFailure(err error) *failure {
 }
 
 func (b *backlog) takeFailure() (first error) {
-	b.mu.Lock()
+	b.mu.Lock("backlog")
 	defer b.mu.Unlock()
 	for _, f := range b.failures {
 		if !f.seen() && first == nil {

@@ -1,14 +1,13 @@
 package ferry
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"unsafe"
 
 	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/trace/probe"
 	"github.com/ferry/ferry/mapping"
 	"github.com/ferry/ferry/queue"
 	"github.com/ferry/ferry/shadow"
@@ -21,7 +20,7 @@ type block struct {
 	size    uint64
 	users   atomic.Int64 // operations in flight and associations, or freed
 
-	mu         sync.Mutex
+	mu         probe.Mutex
 	associated map[unsafe.Pointer]struct{}
 }
 
@@ -66,7 +65,7 @@ func (b *block) issue(work func(*queue.Lane)) *stage {
 }
 
 func (b *block) associate(host *mapping.Origin, size uint64, address devices.Addr) error {
-	b.mu.Lock()
+	b.mu.Lock("associations")
 	defer b.mu.Unlock()
 	begin := mapping.HostAddr(host.Memory)
 	err := b.device.actor.Associate(mapping.Range{Begin: begin, End: begin + mapping.HostAddr(size)}, address, host)
@@ -81,7 +80,7 @@ func (b *block) associate(host *mapping.Origin, size uint64, address devices.Add
 }
 
 func (b *block) disassociate(host unsafe.Pointer) error {
-	b.mu.Lock()
+	b.mu.Lock("associations")
 	defer b.mu.Unlock()
 	if _, known := b.associated[host]; !known {
 		return errors.New("the slice is not associated with this buffer")
@@ -96,7 +95,7 @@ func (b *block) disassociate(host unsafe.Pointer) error {
 
 // bufferOp returns an Op that keeps the blocks from being freed while its stages run.
 func bufferOp(name string, dstLen, srcLen int, first func() *stage, blocks ...*block) Op {
-	return stagedOp(name, func(context.Context, *Device) (*stage, error) {
+	return stagedOp(name, func(*task) (*stage, error) {
 		if dstLen != srcLen {
 			return nil, fmt.Errorf("the lengths differ: %d and %d", dstLen, srcLen)
 		}

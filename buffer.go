@@ -1,7 +1,6 @@
 package ferry
 
 import (
-	"context"
 	"fmt"
 	"math"
 	"reflect"
@@ -115,7 +114,7 @@ func Disassociate[T any](host []T, b Buffer[T]) Op {
 // Free releases the whole allocation that b is a part of. It fails while that is
 // associated or in use, and afterwards every use of it fails.
 func Free[T any](b Buffer[T]) Op {
-	return stagedOp("free", func(context.Context, *Device) (*stage, error) {
+	return stagedOp("free", func(*task) (*stage, error) {
 		if err := b.block.retire(); err != nil {
 			return nil, err
 		}

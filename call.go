@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"unsafe"
 
+	"github.com/ferry/ferry/internal/abi"
 	"github.com/ferry/ferry/internal/construct"
 	"github.com/ferry/ferry/internal/deep"
 	"github.com/ferry/ferry/mapping"
@@ -20,6 +21,7 @@ type call struct {
 	infos  []*deep.Info // of each argument's element
 	blocks []*block     // the buffers that the kernel is using
 	launch goLaunch
+	track  int
 }
 
 var allowedTypes = [...]MapType{
@@ -46,16 +48,18 @@ func (c *call) prepare(d *Device, op *opHeader, maps []Map) (err error) {
 		}
 	}
 	c.addItems(op.kind)
+	c.observe(op.at)
 	return nil
 }
 
 // prepareExit turns a Data region's entry into its exit.
-func (c *call) prepareExit(copyBack bool) {
+func (c *call) prepareExit(copyBack bool, at *abi.Location) {
 	c.Reset(construct.Exit, c.device.actor, c, c.device.runtime.unified)
 	c.addItems(construct.Exit)
 	if c.Ignore(mapping.Present); !copyBack {
 		c.Ignore(mapping.From)
 	}
+	c.observe(at)
 }
 
 // reset lets go of all that the call refers to.

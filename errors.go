@@ -25,6 +25,8 @@ var (
 	ErrUnmappable = deep.ErrUnmappable
 	// ErrClosed means that the runtime or the stream has been closed.
 	ErrClosed = actors.ErrClosed
+	// ErrCheckFailed is in the error of Close if Options.Check has found a mistake.
+	ErrCheckFailed = errors.New("the check has found a mistake")
 	// ErrQueueFull is TrySubmit's answer at Options.MaxQueued.
 	ErrQueueFull = errors.New("the queue is full")
 )

@@ -7,6 +7,7 @@ import (
 	"unsafe"
 
 	"github.com/ferry/ferry/internal/depend"
+	"github.com/ferry/ferry/internal/trace/probe"
 	"github.com/ferry/ferry/queue"
 )
 
@@ -32,6 +33,7 @@ func await(ctx context.Context, f *queue.Future) error {
 		_ = f.Wait()
 		return nil
 	}
+	defer probe.Begin().End(probe.FutureWait, "")
 	select {
 	case <-f.Done():
 		return nil

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/ferry/ferry/internal/abi"
 	"github.com/ferry/ferry/internal/construct"
 	"github.com/ferry/ferry/queue"
 )
@@ -29,11 +30,12 @@ type opHeader struct {
 	kind   construct.Kind
 	kernel *Kernel
 	shape  shape
+	at     *abi.Location // set when it is given, if there is an observer
 	// staged begins an operation that is not a single construct.
-	staged func(ctx context.Context, d *Device) (*stage, error)
+	staged func(t *task) (*stage, error)
 }
 
-func stagedOp(name string, begin func(context.Context, *Device) (*stage, error)) Op {
+func stagedOp(name string, begin func(*task) (*stage, error)) Op {
 	return Op{opHeader: opHeader{name: name, staged: begin}}
 }
 
@@ -116,8 +118,8 @@ func (op Op) SharedBytes(n int) Op {
 
 // Call runs f on the host, in its place among the other operations.
 func Call(f func(ctx context.Context) error) Op {
-	return stagedOp("call", func(ctx context.Context, _ *Device) (*stage, error) {
-		return &stage{host: func() error { return f(ctx) }}, nil
+	return stagedOp("call", func(t *task) (*stage, error) {
+		return &stage{host: func() error { return f(t.ctx) }}, nil
 	})
 }
 
@@ -126,14 +128,14 @@ func Call(f func(ctx context.Context) error) Op {
 // must not wait for work that is ordered after this operation.
 func Data(body func(ctx context.Context) error, maps ...Map) Op {
 	maps = slices.Clone(maps)
-	return stagedOp("data", func(ctx context.Context, d *Device) (*stage, error) {
-		c := new(call)
-		if err := c.prepare(d, &opHeader{kind: construct.Enter}, maps); err != nil {
+	return stagedOp("data", func(t *task) (*stage, error) {
+		c, ctx, d := new(call), t.ctx, t.device
+		if err := c.prepare(d, &opHeader{kind: construct.Enter, at: t.op.at}, maps); err != nil {
 			return nil, err
 		}
 		// The exit releases what the entry mapped, even if body has changed the pointers.
 		exit := func(bodyErr error) (*stage, error) {
-			c.prepareExit(bodyErr == nil)
+			c.prepareExit(bodyErr == nil, t.op.at)
 			return &stage{device: d, work: c, then: func(err error) (*stage, error) { return nil, errors.Join(bodyErr, err) }}, nil
 		}
 		return &stage{device: d, work: c, then: unlessFailed(&stage{host: func() error { return body(ctx) }, then: exit})}, nil

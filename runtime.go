@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"reflect"
 	"slices"
@@ -42,6 +43,11 @@ type Options struct {
 
 	// Logger, if not nil, gets warnings, and failures at the debug level.
 	Logger *slog.Logger
+
+	// Check and Profile, if not nil, get at Close the reports of ferry check and ferry
+	// profile. Timeline gets a trace for Perfetto as the work goes on. They see maps
+	// and kernels, not Buffers, and they slow the runtime down.
+	Check, Profile, Timeline io.Writer
 }
 
 // A Runtime is a set of devices and the work that has been submitted to them.
@@ -54,10 +60,11 @@ type Runtime struct {
 	execute func(func())
 	workers sync.WaitGroup // the goroutines of the default executor
 
-	calls   sync.Pool // of *call, for submitted operations
-	graph   depend.Graph
-	backlog backlog
-	close   func() error
+	calls     sync.Pool // of *call, for submitted operations
+	graph     depend.Graph
+	backlog   backlog
+	observers observers
+	close     func() error
 }
 
 // Open returns a runtime, which the caller must close. Each device starts at its first use.
@@ -78,6 +85,7 @@ func Open(options *Options) (*Runtime, error) {
 		rt.execute = rt.workers.Go
 	}
 	rt.calls.New = func() any { return new(call) }
+	rt.observers.start(&o)
 	rt.backlog.limitTo(o.MaxQueued)
 	rt.close = sync.OnceValue(rt.shutdown)
 
@@ -91,6 +99,9 @@ func Open(options *Options) (*Runtime, error) {
 		}
 		if info := driver.Info(); rt.unified && !info.SharesHostMemory {
 			return nil, fmt.Errorf("ferry: %s cannot use unified memory", info.Name)
+		}
+		if rt.observers.checker != nil {
+			driver = rt.observers.checker.Strict(driver)
 		}
 		rt.devices = append(rt.devices, &Device{runtime: rt, number: number, actor: system.NewDevice(driver), driver: driver})
 	}
@@ -138,7 +149,7 @@ func (rt *Runtime) Close() error { return rt.close() }
 
 func (rt *Runtime) shutdown() error {
 	rt.backlog.close()
-	errs := []error{rt.Wait(context.Background())}
+	errs := []error{rt.Wait(context.Background()), rt.observers.finish(rt.devices)}
 	for _, d := range rt.devices {
 		errs = append(errs, d.wrap("close", d.actor.Close()))
 	}

@@ -33,6 +33,7 @@ type taskOp struct {
 }
 
 func (d *Device) newTask(ctx context.Context, stream *Stream, op *Op) *task {
+	op.at = d.runtime.observers.locate()
 	return &task{ctx: ctx, device: d, stream: stream, op: taskOp{op.opHeader, slices.Clone(op.maps())}, done: new(queue.Future)}
 }
 
@@ -77,7 +78,7 @@ func (t *task) begin() (*stage, error) {
 		return nil, err
 	}
 	if t.op.staged != nil {
-		return t.op.staged(t.ctx, t.device)
+		return t.op.staged(t)
 	}
 	t.call = t.device.runtime.calls.Get().(*call)
 	return &stage{device: t.device, work: t.call}, t.call.prepare(t.device, &t.op.opHeader, t.op.maps)

@@ -6,9 +6,9 @@ import (
 	"sync/atomic"
 
 	"github.com/asynkron/protoactor-go/actor"
-	"github.com/puzpuzpuz/xsync/v3"
 
 	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/trace/probe"
 	"github.com/ferry/ferry/mapping"
 	"github.com/ferry/ferry/queue"
 )
@@ -25,10 +25,10 @@ type Device struct {
 	poolLimit int
 	vacate    func(*Stream)
 
-	kernels       *xsync.MapOf[mapping.HostAddr, devices.Kernel]
-	named         *xsync.MapOf[lookup, devices.Kernel]
-	streams       *xsync.MapOf[*Stream, struct{}]
-	entryActors   *xsync.MapOf[*mapping.Entry, *actor.PID]
+	kernels       probe.Registry[mapping.HostAddr, devices.Kernel]
+	named         probe.Registry[lookup, devices.Kernel]
+	streams       probe.Registry[*Stream, struct{}]
+	entryActors   probe.Registry[*mapping.Entry, *actor.PID]
 	activeEntries atomic.Int64 // the size of entryActors, which is slow to ask for
 	counters      counters
 
@@ -47,10 +47,10 @@ func (s *System) NewDevice(driver devices.Driver) *Device {
 		driver:      driver,
 		info:        driver.Info(),
 		poolLimit:   maxPoolStreams(),
-		kernels:     xsync.NewMapOf[mapping.HostAddr, devices.Kernel](),
-		named:       xsync.NewMapOf[lookup, devices.Kernel](),
-		streams:     xsync.NewMapOf[*Stream, struct{}](),
-		entryActors: xsync.NewMapOf[*mapping.Entry, *actor.PID](),
+		kernels:     probe.NewRegistry[mapping.HostAddr, devices.Kernel]("kernels"),
+		named:       probe.NewRegistry[lookup, devices.Kernel]("kernels"),
+		streams:     probe.NewRegistry[*Stream, struct{}]("streams"),
+		entryActors: probe.NewRegistry[*mapping.Entry, *actor.PID]("entry actors"),
 		counters:    newCounters(),
 	}
 	d.vacate = func(stream *Stream) {
@@ -215,12 +215,12 @@ func (a *deviceActor) shutdown() error {
 		d.table.Remove(e)
 	}
 	d.entryActors.Range(func(_ *mapping.Entry, pid *actor.PID) bool {
-		d.system.root.Stop(pid)
+		d.system.stop(pid)
 		return true
 	})
 	d.entryActors.Clear()
-	d.system.root.Stop(d.pool)
-	d.system.root.Stop(d.pid)
+	d.system.stop(d.pool)
+	d.system.stop(d.pid)
 	if wasOpen {
 		errs = append(errs, d.driver.Close())
 	}

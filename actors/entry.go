@@ -4,6 +4,7 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/trace/probe"
 	"github.com/ferry/ferry/mapping"
 	"github.com/ferry/ferry/queue"
 )
@@ -19,13 +20,14 @@ type Update struct {
 	Made bool
 
 	startsActor bool
+	waiting     probe.Span
 }
 
 // Order sends u to e's actor, which answers updates in the order of their arrival.
 // It is for a caller that did not get the turn from e.TryTurn.
 func (d *Device) Order(e *mapping.Entry, u *Update) {
 	d.counters.orderedUpdates.Inc()
-	u.startsActor = e.WantTurn()
+	u.waiting, u.startsActor = probe.Begin(), e.WantTurn()
 	d.system.root.Send(d.entryActor(e), u)
 }
 
@@ -42,7 +44,7 @@ func (d *Device) entryActor(e *mapping.Entry) *actor.PID {
 	}
 	pid := d.system.spawn(&entryActor{entry: e}, onSender)
 	if rival, lost := d.entryActors.LoadOrStore(e, pid); lost {
-		d.system.root.Stop(pid)
+		d.system.stop(pid)
 		return rival
 	}
 	d.activeEntries.Add(1)
@@ -64,7 +66,7 @@ func (d *Device) Retire(e *mapping.Entry, lane *queue.Lane) {
 	if pid, ok := d.entryActors.Load(e); ok {
 		d.entryActors.Delete(e)
 		d.activeEntries.Add(-1)
-		d.system.root.Stop(pid)
+		d.system.stop(pid)
 	}
 }
 
@@ -93,10 +95,13 @@ func (a *entryActor) Receive(ctx actor.Context) {
 		a.hasTurn, a.briefRun = true, 0
 	}
 	for a.hasTurn && a.waiting.len() > 0 {
-		u := a.waiting.pop()
+		u, name := a.waiting.pop(), a.entry.Origin().String()
+		u.waiting.End(probe.EntryWait, name)
 		if u.Made = u.Brief != nil && a.briefRun < maxBriefRun; u.Made {
 			a.briefRun++
+			service := probe.Begin()
 			u.Brief()
+			service.End(probe.EntryService, name)
 		}
 		a.hasTurn = u.Made && a.entry.EndTurn()
 		u.Answered.Complete(nil)

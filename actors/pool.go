@@ -5,6 +5,7 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
+	"github.com/ferry/ferry/internal/trace/probe"
 	"github.com/ferry/ferry/queue"
 )
 
@@ -45,6 +46,7 @@ func maxPoolStreams() int { return max(16, 4*runtime.GOMAXPROCS(0)) }
 func (a *poolActor) Receive(ctx actor.Context) {
 	switch message := ctx.Message().(type) {
 	case *job:
+		message.queued = probe.Begin()
 		a.ready.push(message)
 	case *Stream:
 		a.idle = append(a.idle, message)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
+	"github.com/ferry/ferry/internal/trace/probe"
 	"github.com/ferry/ferry/queue"
 )
 
@@ -20,9 +21,10 @@ type Stream struct {
 
 // A job is an operation on its way through a stream actor.
 type job struct {
-	op    queue.Op
-	after *queue.Future // may be nil
-	done  *queue.Future
+	op     queue.Op
+	after  *queue.Future // may be nil
+	done   *queue.Future
+	queued probe.Span // until it starts, or starts to wait for after
 	// startsStream is set on a job that found the stream idle. The actor gets
 	// the lane with this message; otherwise it has it, or will hear of it.
 	startsStream bool
@@ -57,7 +59,7 @@ func (s *Stream) Run(op queue.Op) error {
 // the earlier jobs and the given futures have ended. If one of those futures
 // failed, op is skipped and its future gets that error.
 func (s *Stream) Submit(op queue.Op, after ...*queue.Future) *queue.Future {
-	j := &job{op: op, done: new(queue.Future)}
+	j := &job{op: op, done: new(queue.Future), queued: probe.Begin()}
 	if len(after) > 0 {
 		j.after = queue.Join(after...)
 	}
@@ -85,7 +87,7 @@ func (s *Stream) send(message any) {
 	system := s.device.system
 	if s.pid.Load() == nil {
 		if pid := system.spawn(&streamActor{stream: s}, system.background); !s.pid.CompareAndSwap(nil, pid) {
-			system.root.Stop(pid)
+			system.stop(pid)
 		}
 	}
 	system.root.Send(s.pid.Load(), message)
@@ -96,7 +98,7 @@ func (s *Stream) Close() error {
 	if s.jobs.close() {
 		_ = s.jobs.drained.Wait()
 		if pid := s.pid.Load(); pid != nil {
-			s.device.system.root.Stop(pid)
+			s.device.system.stop(pid)
 		}
 		err := s.lane.Close()
 		s.device.forget(s)
@@ -148,7 +150,8 @@ func (a *streamActor) step() {
 }
 
 func (a *streamActor) advance(j *job) (*queue.Future, error) {
-	if j.after != nil {
+	j.queued.End(probe.StreamQueue, "")
+	if j.queued = 0; j.after != nil {
 		done, err := j.after.Poll()
 		if !done {
 			return j.after, nil

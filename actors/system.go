@@ -13,6 +13,8 @@ import (
 	"math"
 
 	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/ferry/ferry/internal/trace/probe"
 )
 
 // ErrClosed is the error of work that is given to a closed device or stream.
@@ -50,6 +52,12 @@ func NewSystem(execute func(run func())) *System {
 }
 
 func (s *System) spawn(a actor.Actor, on actor.Dispatcher) *actor.PID {
+	defer probe.Begin().End(probe.RegistryWrite, "actors")
 	return s.root.Spawn(actor.PropsFromProducer(func() actor.Actor { return a },
 		actor.WithMailbox(actor.UnboundedLockfree()), actor.WithDispatcher(on)))
+}
+
+func (s *System) stop(pid *actor.PID) {
+	defer probe.Begin().End(probe.RegistryWrite, "actors")
+	s.root.Stop(pid)
 }

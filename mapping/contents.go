@@ -16,6 +16,14 @@ type Origin struct {
 	Layout *shadow.Layout
 }
 
+// String returns the variable's name, or "" for a nil Origin.
+func (o *Origin) String() string {
+	if o == nil {
+		return ""
+	}
+	return o.Name
+}
+
 // Bytes returns part of the host range that starts at begin and that o
 // describes. A nil Origin stands for memory that Go does not manage.
 func (o *Origin) Bytes(begin HostAddr, part Range) []byte {

@@ -4,6 +4,7 @@ import (
 	"unsafe"
 
 	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/trace/probe"
 	"github.com/ferry/ferry/internal/yield"
 )
 
@@ -42,12 +43,44 @@ func (spec *Spec) newEntry() *Entry {
 // Nobody waits for a pending rival. One that ranks lower is withdrawn, and its
 // owner starts again; for one that ranks higher, the finder does steps 2 and 3
 // itself. The highest rank is never withdrawn by a rival, so some insert ends.
-func (t *Table) Insert(spec *Spec) (_ *Entry, inserted bool) {
+func (t *Table) Insert(spec *Spec) (e *Entry, inserted bool) {
+	write := write{Span: probe.Begin()}
+	e, inserted = t.insert(spec, &write)
+	t.end(&write, probe.Insert, spec.Range, spec.Origin)
+	return e, inserted
+}
+
+// A write is one pass through a shard's write section.
+type write struct {
+	probe.Span
+	retries uint64
+}
+
+func (t *Table) end(w *write, site probe.Site, r Range, origin *Origin) {
+	if w.retries != 0 || w.Span != 0 {
+		t.account(w, site, r, origin)
+	}
+}
+
+func (t *Table) account(w *write, site probe.Site, r Range, origin *Origin) {
+	if w.retries != 0 {
+		t.retries.Add(w.retries)
+	}
+	if shift, crossing := homeShift(r); w.Span != 0 {
+		if crossing {
+			shift += fanoutShift
+		}
+		// A shard is known by its first address and, in the low bits, by the shift of its size.
+		w.Report(site, origin.String(), uint64(r.Begin>>shift<<shift)|uint64(shift), w.retries)
+	}
+}
+
+func (t *Table) insert(spec *Spec, w *write) (_ *Entry, inserted bool) {
 	t.noteReach(spec)
-	for {
+	for ; ; w.retries++ {
 		e := spec.newEntry()
 		home := t.growTo(e.span)
-		if rival := t.publish(e, home); rival != nil {
+		if rival := t.publish(e, home, w); rival != nil {
 			return rival, false
 		}
 		rival := t.settle(e, home)
@@ -58,11 +91,9 @@ func (t *Table) Insert(spec *Spec) (_ *Entry, inserted bool) {
 			t.sweepIfDue()
 			return e, true
 		}
-		t.Remove(e)
-		if rival != nil {
+		if t.remove(e, w); rival != nil {
 			return rival, false
 		}
-		t.retries.Add(1)
 	}
 }
 
@@ -77,7 +108,7 @@ func (t *Table) noteReach(spec *Spec) {
 }
 
 // publish puts a pending entry in its shard, unless it finds a visible rival there.
-func (t *Table) publish(e *Entry, n *node) (rival *Entry) {
+func (t *Table) publish(e *Entry, n *node, w *write) (rival *Entry) {
 	_, crossing := homeShift(e.span)
 	home := n.home(e.span, crossing)
 retry:
@@ -97,7 +128,7 @@ retry:
 		if home.CompareAndSwap(s, s.replacing(first, end, e)) {
 			return nil
 		}
-		t.retries.Add(1)
+		w.retries++
 	}
 }
 
@@ -188,12 +219,18 @@ func outranks(a, b Range) bool { return a.Begin < b.Begin || a.Begin == b.Begin 
 
 // Remove drops a Gone entry from the index. Lookups already ignore it.
 func (t *Table) Remove(e *Entry) {
+	write := write{Span: probe.Begin()}
+	t.remove(e, &write)
+	t.end(&write, probe.Remove, e.span, e.origin)
+}
+
+func (t *Table) remove(e *Entry, w *write) {
 	lowest, crossing := homeShift(e.span)
 	n, shift := t.descend(e.span.Begin, lowest)
 	if shift != lowest {
 		return
 	}
-	for home := n.home(e.span, crossing); ; t.retries.Add(1) {
+	for home := n.home(e.span, crossing); ; w.retries++ {
 		s := home.Load()
 		i := s.index(e)
 		yield.Point("table: remove")

@@ -3,6 +3,8 @@ package queue
 
 import (
 	"sync/atomic"
+
+	"github.com/ferry/ferry/internal/trace/probe"
 )
 
 // A Future stands for work that ends once, with or without an error. Any number
@@ -87,6 +89,10 @@ const pollsBeforeParking = 8192
 
 // Wait blocks until the future ends and returns its error.
 func (f *Future) Wait() error {
+	if done, err := f.Poll(); done {
+		return err
+	}
+	defer probe.Begin().End(probe.FutureWait, "")
 	for range pollsBeforeParking {
 		if done, err := f.Poll(); done {
 			return err

@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 
 	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/trace/probe"
 )
 
 // A Lane is one stream's driver queue, with the shadow restores that its copies
@@ -204,6 +205,7 @@ func (l *Lane) record() (err error) {
 	case event == nil:
 		return err
 	case l.Blocking:
+		defer probe.Begin().End(probe.DeviceWait, "")
 		return event.Wait()
 	}
 	l.pending = Follow(event)

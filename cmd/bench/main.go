@@ -13,6 +13,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
+
+	"github.com/ferry/ferry/internal/stored"
 )
 
 type options struct {
@@ -28,7 +30,7 @@ type options struct {
 
 	compiler, offload, program string
 
-	benchstat        bool
+	benchstat, trace bool
 	json, html, from string
 }
 
@@ -72,6 +74,7 @@ func newCommand() *cobra.Command {
 	f.StringVar(&o.compiler, "compiler", "clang-22", "what compiles the OpenMP workloads")
 	f.StringVar(&o.offload, "offload", "-fopenmp-targets=x86_64-pc-linux-gnu", "its flags for the device, such as --offload-arch=sm_90")
 	f.StringVar(&o.program, "program", "", "a build of the OpenMP workloads, for a machine without the compiler")
+	f.BoolVar(&o.trace, "trace", false, "add what ferry trace shows of one more run; it needs privileges")
 	f.BoolVar(&o.benchstat, "benchstat", false, "print Go benchmark lines, not a table")
 	f.StringVar(&o.json, "json", "", "write the results to this `file`")
 	f.StringVar(&o.html, "html", "", "write a page of plots to this `file`")
@@ -93,7 +96,10 @@ func (o *options) run(command *cobra.Command) (err error) {
 	if o.benchstat {
 		write = r.writeBenchstat
 	}
-	return errors.Join(err, write(command.OutOrStdout()), writeFile(o.json, r.writeJSON), writeFile(o.html, r.writeHTML))
+	if o.json != "" {
+		err = errors.Join(err, stored.Write(o.json, r))
+	}
+	return errors.Join(err, write(command.OutOrStdout()), writeFile(o.html, r.writeHTML))
 }
 
 func writeFile(path string, write func(io.Writer) error) error {

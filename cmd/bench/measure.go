@@ -43,7 +43,7 @@ func (o *options) measure(command *cobra.Command) (*report, error) {
 	}
 	defer func() { _ = os.RemoveAll(scratch) }()
 
-	r := &report{Version: reportVersion, Date: time.Now().UTC().Format(time.DateOnly), Processor: processorName(), Processors: runtime.NumCPU()}
+	r := &report{Header: header, Date: time.Now().UTC().Format(time.DateOnly), Processor: processorName(), Processors: runtime.NumCPU()}
 	var runtimes []side
 	if slices.ContainsFunc(chosen, func(w workload) bool { return w.isOpenMP() }) {
 		if runtimes, err = o.openMPSides(scratch); err != nil {
@@ -93,6 +93,14 @@ func (o *options) compare(w workload, sides []side, progress func()) (r result, 
 		}
 		for i := range points {
 			r.Series[i].Points = append(r.Series[i].Points, points[i])
+		}
+	}
+	for i := 0; o.trace && i < len(sides); i++ {
+		if sides[i].name == ours || w.isOpenMP() {
+			var err error
+			if r.Series[i].Trace, err = workers[i].trace(slices.Max(o.threads), max(o.duration, time.Second/2)); err != nil {
+				return r, err
+			}
 		}
 	}
 	return r, nil

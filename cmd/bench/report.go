@@ -1,21 +1,20 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
-	"io"
 	"math"
 	"slices"
 
 	"github.com/ferry/ferry/internal/histogram"
 	"github.com/ferry/ferry/internal/stored"
+	"github.com/ferry/ferry/internal/trace"
 )
 
-const reportVersion = 1
+var header = stored.Header{Kind: "bench", Version: 1}
 
 // A report is all that a run has measured. Every other figure is derived from it.
 type report struct {
-	Version    int      `json:"version"`
+	stored.Header
 	Date       string   `json:"date"`
 	Processor  string   `json:"processor"`
 	Processors int      `json:"processors"`
@@ -29,8 +28,9 @@ type result struct {
 }
 
 type series struct {
-	Side   string  `json:"side"`
-	Points []point `json:"points"` // by threads, the same in each series
+	Side   string        `json:"side"`
+	Points []point       `json:"points"`          // by threads, the same in each series
+	Trace  *trace.Report `json:"trace,omitempty"` // of one more run, with the most threads
 }
 
 type point struct {
@@ -92,11 +92,13 @@ func (r *report) summary() string {
 	return fmt.Sprintf("Where the table bounds the work, ferry is %.1f times as fast as LLVM (the geometric mean of %.0f cases).", math.Exp(logs/count), count)
 }
 
-func (r *report) writeJSON(out io.Writer) error { return json.NewEncoder(out).Encode(r) }
-
 func readReport(path string) (*report, error) {
 	r := new(report)
-	if err := stored.Read(path, reportVersion, r); err != nil {
+	file, err := stored.Open(path)
+	if err == nil {
+		err = file.Decode(header, r)
+	}
+	if err != nil {
 		return nil, err
 	}
 	if r.Processors < 1 || slices.ContainsFunc(r.Results, result.isMalformed) {
@@ -107,7 +109,7 @@ func readReport(path string) (*report, error) {
 
 func (r result) isMalformed() bool {
 	return len(r.Series) == 0 || slices.ContainsFunc(r.Series, func(s series) bool {
-		return len(s.Points) == 0 || !slices.EqualFunc(s.Points, r.Series[0].Points, func(a, b point) bool {
+		return len(s.Points) == 0 || s.Trace != nil && slices.Contains(s.Trace.Sites, nil) || !slices.EqualFunc(s.Points, r.Series[0].Points, func(a, b point) bool {
 			return a.Threads == b.Threads && a.Threads > 0 && len(a.Rates) == len(b.Rates) && len(a.Rates) > 0 && slices.Min(a.Rates) > 0
 		})
 	})

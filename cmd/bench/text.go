@@ -52,6 +52,12 @@ func (r *report) writeTable(out io.Writer) error {
 		for _, row := range r.rows(&r.Results[i]) {
 			line(row...)
 		}
+		for _, s := range r.Results[i].Series {
+			if s.Trace != nil {
+				text.WriteString("\n")
+				_ = s.Trace.WriteText(&text) // a Builder does not fail
+			}
+		}
 	}
 	for _, note := range append(r.Notes, r.summary()) {
 		if note != "" {

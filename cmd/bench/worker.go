@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/ferry/ferry/internal/histogram"
+	"github.com/ferry/ferry/internal/trace"
 )
 
 // A worker is a process that runs one workload on one side. It prepares its table
@@ -73,6 +74,16 @@ func (w *worker) measure(threads int, duration time.Duration, p *point) error {
 		}
 	}
 	return errors.Join(w.process.Wait(), asError(w.stderr.Bytes()), w.output.Err(), errors.New("it gave no result"))
+}
+
+func (w *worker) trace(threads int, duration time.Duration) (*trace.Report, error) {
+	tracer, err := trace.Attach(trace.Options{PID: w.process.Process.Pid})
+	if err != nil {
+		return nil, err
+	}
+	err = w.measure(threads, duration, new(point))
+	r, readErr := tracer.Report()
+	return r, errors.Join(err, readErr, tracer.Close())
 }
 
 // takePeakMemory returns the most resident bytes since the last call.

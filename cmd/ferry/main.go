@@ -22,7 +22,7 @@ func main() {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(runCommand(), infoCommand())
+	root.AddCommand(runCommand(), checkCommand(), profileCommand(), traceCommand(), reportCommand(), infoCommand())
 	if err := root.Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, "ferry:", err)
 		if exit, ok := errors.AsType[*exitError](err); ok {

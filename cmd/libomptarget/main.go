@@ -51,7 +51,7 @@ var start = sync.OnceFunc(func() {
 	goruntime.Prepare()
 	library = omp.New(omp.Shim{
 		Getenv: getenv, Stderr: descriptor(syscall.Stderr), DeviceRoutine: deviceRoutine, WithLoaderLock: withLoaderLock,
-		NewThread: goruntime.AddThread,
+		NewThread: goruntime.AddThread, Signals: signals{},
 		Go: func(run func()) {
 			go func() {
 				goruntime.ReserveStack()

@@ -95,9 +95,10 @@ struct ferry_components {
 struct ferry_thread {
   uint64_t number;
   struct ferry_components components;
-  struct ferry_thread *next_idle;
+  struct ferry_thread *next;
   struct ferry_thread *in_callback;  // serves the calls that a tool's callback makes
   bool serves_callback;
+  _Atomic bool idle;
 };
 
 #pragma GCC visibility push(hidden)

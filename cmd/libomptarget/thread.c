@@ -3,6 +3,7 @@
 // The state that the shim keeps for each of the program's threads.
 #include <pthread.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -12,19 +13,15 @@
 _Thread_local struct ferry_thread *ferry_self;
 
 // A thread that ends leaves its state, and with it its streams, to the next new one.
-static pthread_mutex_t idle_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct ferry_thread *idle;
-static uint64_t thread_count;
+// The list of states only grows, so it needs no lock.
+static _Atomic(struct ferry_thread *) states;
+static _Atomic uint64_t thread_count;
 static pthread_key_t exit_key;
 
 static void leave(void *state) {
   struct ferry_thread *thread = state;
   ferry_self = NULL;
-  if (ferry_forked) return;
-  pthread_mutex_lock(&idle_lock);
-  thread->next_idle = idle;
-  idle = thread;
-  pthread_mutex_unlock(&idle_lock);
+  thread->idle = true;
 }
 
 __attribute__((constructor)) static void watch_thread_exits(void) {
@@ -33,16 +30,13 @@ __attribute__((constructor)) static void watch_thread_exits(void) {
 
 static struct ferry_thread *take_state(void) {
   enum { CACHE_LINE = 64 };
-  pthread_mutex_lock(&idle_lock);
-  struct ferry_thread *thread = idle;
-  if (thread) {
-    idle = thread->next_idle;
-  } else {
-    thread = aligned_alloc(CACHE_LINE, (sizeof *thread + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE);
-    if (!thread) ferry_die("out of host memory");
-    *thread = (struct ferry_thread){.number = thread_count++};
-  }
-  pthread_mutex_unlock(&idle_lock);
+  struct ferry_thread *thread = states;
+  for (; thread; thread = thread->next)
+    if (thread->idle && atomic_exchange(&thread->idle, false)) return thread;
+  thread = aligned_alloc(CACHE_LINE, (sizeof *thread + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE);
+  if (!thread) ferry_die("out of host memory");
+  *thread = (struct ferry_thread){.number = thread_count++};
+  while (!atomic_compare_exchange_weak(&states, &thread->next, thread)) continue;
   return thread;
 }
 

@@ -10,9 +10,8 @@ import (
 	"sync/atomic"
 	"unsafe"
 
-	"github.com/puzpuzpuz/xsync/v3"
-
 	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/trace/probe"
 )
 
 // Drivers returns a driver for each GPU, or says why there is none. Each is also a
@@ -45,7 +44,7 @@ type device struct {
 	totalMemory                  uint64
 
 	pool      *memoryPool
-	peers     *xsync.MapOf[context, struct{}] // those that direct access has been asked for
+	peers     probe.Registry[context, struct{}] // those that direct access has been asked for
 	limitsSet sync.Once
 
 	_        [64]byte
@@ -57,7 +56,7 @@ func describe(ordinal int) (*device, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &device{handle: uintptr(handle), peers: xsync.NewMapOf[context, struct{}]()}
+	d := &device{handle: uintptr(handle), peers: probe.NewRegistry[context, struct{}]("peers")}
 	attribute := func(which uintptr) uint32 {
 		value, failure := get[uint32](noContext, cuDeviceGetAttribute, which, d.handle)
 		err = errors.Join(err, failure)

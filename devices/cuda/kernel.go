@@ -91,13 +91,15 @@ func (s *stream) Launch(given devices.Kernel, launch *devices.Launch) error {
 
 // allowShared raises a kernel's limit, and never lowers it under another stream's launch.
 func (m *module) allowShared(k *kernel, bytes uint32) (err error) {
+	if allowed, _ := m.allowed.Load(k.handle); allowed >= bytes {
+		return nil
+	}
+	m.allowing.Lock("shared memory limits")
+	defer m.allowing.Unlock()
 	if allowed, _ := m.allowed.Load(k.handle); allowed < bytes {
-		m.allowed.Compute(k.handle, func(allowed uint32, _ bool) (uint32, bool) {
-			if err = m.call(cuFuncSetAttribute, k.handle, functionMaxDynamicBytes, uintptr(max(allowed, bytes))); err != nil {
-				return allowed, false
-			}
-			return max(allowed, bytes), false
-		})
+		if err = m.call(cuFuncSetAttribute, k.handle, functionMaxDynamicBytes, uintptr(bytes)); err == nil {
+			m.allowed.Store(k.handle, bytes)
+		}
 	}
 	return err
 }

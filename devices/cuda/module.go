@@ -13,10 +13,9 @@ import (
 	"slices"
 	"unsafe"
 
-	"github.com/puzpuzpuz/xsync/v3"
-
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/nvptx"
+	"github.com/ferry/ferry/internal/trace/probe"
 )
 
 // A module is an image on a device.
@@ -26,7 +25,8 @@ type module struct {
 	image    *nvptx.Image
 	settings nvptx.Settings
 	tables   []block
-	allowed  *xsync.MapOf[uintptr, uint32] // dynamic shared bytes, by kernel
+	allowed  probe.Registry[uintptr, uint32] // dynamic shared bytes, by kernel
+	allowing probe.Mutex
 }
 
 // Load takes PTX, a cubin or a fat binary.
@@ -36,7 +36,7 @@ func (d *device) Load(contents []byte) (devices.Image, error) {
 
 // LoadOpenMP is Load for libomptarget, which has more to tell the image.
 func (d *device) LoadOpenMP(contents []byte, settings *nvptx.Settings) (_ devices.Image, err error) {
-	m := &module{device: d, image: new(nvptx.Image), settings: *settings, allowed: xsync.NewMapOf[uintptr, uint32]()}
+	m := &module{device: d, image: new(nvptx.Image), settings: *settings, allowed: probe.NewRegistry[uintptr, uint32]("shared memory limits")}
 	if bytes.HasPrefix(contents, []byte(elf.ELFMAG)) {
 		if m.image, err = nvptx.Read(contents); err != nil {
 			return nil, err

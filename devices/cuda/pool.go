@@ -7,10 +7,9 @@ import (
 	"fmt"
 	"sync/atomic"
 
-	"github.com/puzpuzpuz/xsync/v3"
-
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/pool"
+	"github.com/ferry/ferry/internal/trace/probe"
 )
 
 const (
@@ -26,18 +25,18 @@ const (
 // maxSmall or for another slab, and takes a lock only if the driver has to be asked.
 type memoryPool struct {
 	device    *device
-	bases     *xsync.MapOf[devices.Addr, devices.Addr] // what the driver returned, by aligned address
-	idle      *xsync.MapOf[uint64, *pool.Stack[devices.Addr]]
+	bases     probe.Registry[devices.Addr, devices.Addr] // what the driver returned, by aligned address
+	idle      probe.Registry[uint64, *pool.Stack[devices.Addr]]
 	idleBytes atomic.Int64
 
-	slabs *xsync.MapOf[devices.Addr, *slab]
+	slabs probe.Registry[devices.Addr, *slab]
 	roomy pool.Stack[*slab]
 }
 
 func newMemoryPool(d *device) *memoryPool {
 	return &memoryPool{
-		device: d, bases: xsync.NewMapOf[devices.Addr, devices.Addr](),
-		idle: xsync.NewMapOf[uint64, *pool.Stack[devices.Addr]](), slabs: xsync.NewMapOf[devices.Addr, *slab](),
+		device: d, bases: probe.NewRegistry[devices.Addr, devices.Addr]("GPU allocations"),
+		idle: probe.NewRegistry[uint64, *pool.Stack[devices.Addr]]("idle GPU blocks"), slabs: probe.NewRegistry[devices.Addr, *slab]("slabs"),
 	}
 }
 
@@ -107,7 +106,7 @@ func (p *memoryPool) retrying(alloc *function, args ...uintptr) (devices.Addr, e
 }
 
 func (p *memoryPool) giveBack(block devices.Addr) error {
-	base, _ := p.bases.LoadAndDelete(block)
+	base, _ := p.bases.Delete(block)
 	return p.device.call(cuMemFree, uintptr(base))
 }
 

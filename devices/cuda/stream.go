@@ -7,9 +7,9 @@ import (
 	"errors"
 	"runtime"
 	"slices"
-	"sync"
 
 	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/trace/probe"
 )
 
 // A stream is a devices.Queue on a CUDA stream of its own. A batch is the work from one Record to the next.
@@ -28,8 +28,8 @@ type stream struct {
 	words    []uint64 // of a launch, and their addresses
 	params   []uintptr
 
-	// A mark may outlive the stream. Those who wait for one hold this to read.
-	life   sync.RWMutex
+	// A mark may outlive the stream. Those who wait for one hold this.
+	life   probe.Mutex
 	closed bool
 }
 
@@ -61,7 +61,7 @@ func (d *device) newStream() (s *stream, err error) {
 
 func (s *stream) Close() error {
 	err := s.finish()
-	s.life.Lock()
+	s.life.Lock("stream marks")
 	defer s.life.Unlock()
 	s.closed = true
 	for _, slab := range s.held {
@@ -215,8 +215,8 @@ func (s *stream) Mark() (devices.Event, error) {
 type mark struct{ *stream }
 
 func (m mark) Wait() error {
-	m.life.RLock()
-	defer m.life.RUnlock()
+	m.life.Lock("stream marks")
+	defer m.life.Unlock()
 	if m.closed {
 		return nil
 	}

@@ -6,12 +6,12 @@ import (
 	"sync/atomic"
 	"unsafe"
 
-	"github.com/puzpuzpuz/xsync/v3"
 	"golang.org/x/sys/unix"
 
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/pool"
 	"github.com/ferry/ferry/internal/raw"
+	"github.com/ferry/ferry/internal/trace/probe"
 )
 
 const (
@@ -27,7 +27,7 @@ type heap struct {
 	free      [classCount]pool.Stack[[]devices.Addr]
 	arena     atomic.Pointer[arena]
 	idleLarge atomic.Int64
-	mappings  *xsync.MapOf[devices.Addr, uint64]
+	mappings  probe.Registry[devices.Addr, uint64]
 }
 
 type arena struct {
@@ -35,7 +35,7 @@ type arena struct {
 	used atomic.Uint64
 }
 
-func newHeap() *heap { return &heap{mappings: xsync.NewMapOf[devices.Addr, uint64]()} }
+func newHeap() *heap { return &heap{mappings: probe.NewRegistry[devices.Addr, uint64]("host pages")} }
 
 func (h *heap) takeBatch(class int) ([]devices.Addr, error) {
 	if batch := h.free[class].Pop(); batch != nil {
@@ -121,7 +121,7 @@ func (h *heap) mapPages(size uint64, huge bool) (devices.Addr, error) {
 }
 
 func (h *heap) unmap(base devices.Addr) error {
-	size, _ := h.mappings.LoadAndDelete(base)
+	size, _ := h.mappings.Delete(base)
 	return unix.MunmapPtr(unsafe.Pointer(raw.Pointer[byte](base)), uintptr(size))
 }
 

@@ -182,7 +182,7 @@ func (c *Construct) fillPrivate(it *item) {
 	if c.site == nil {
 		upload()
 	} else {
-		c.transferObserved(&event.Event{Kind: event.Upload, Name: nameOf(origin), Host: it.span, Device: it.device}, upload)
+		c.transferObserved(&event.Event{Kind: event.Upload, Name: origin.String(), Host: it.span, Device: it.device}, upload)
 	}
 }
 

@@ -49,15 +49,8 @@ func describe(name string, r mapping.Range) (text string) {
 	return text
 }
 
-func nameOf(origin *mapping.Origin) string {
-	if origin == nil {
-		return ""
-	}
-	return origin.Name
-}
-
 func (c *Construct) newError(label uintptr, r mapping.Range, action string, cause error) *Error {
-	return &Error{Action: action, Name: nameOf(c.source.Origin(label, r)), Range: r, Err: cause}
+	return &Error{Action: action, Name: c.source.Origin(label, r).String(), Range: r, Err: cause}
 }
 
 // failOn fails the construct because of one of its items, and returns the error.
@@ -78,7 +71,7 @@ func (c *Construct) reject(it *item, verdict mapping.Verdict, found *mapping.Ent
 		err.Err = ErrExtension
 	}
 	if found != nil {
-		err.Mapped, err.MappedName = found.Range(), nameOf(found.Origin())
+		err.Mapped, err.MappedName = found.Range(), found.Origin().String()
 	}
 	if c.unified && !c.overlapsDeviceStorage(it.span, found) {
 		c.source.Warn(err)

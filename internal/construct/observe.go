@@ -12,7 +12,7 @@ import (
 // it report all else to site. The construct reports its own end.
 func (c *Construct) Observe(site *event.Site) {
 	site.Action, site.Table, site.Info = event.Action(c.kind), c.table, c.device.Info()
-	c.site = site
+	c.site, site.Unified = site, c.unified
 	c.endDirective = site.Begin(&event.Event{Kind: event.Directive, Items: c.observedItems()})
 }
 
@@ -34,17 +34,21 @@ func (c *Construct) observedItems() []event.Item {
 }
 
 func (c *Construct) name(label uintptr, r mapping.Range) string {
-	return nameOf(c.source.Origin(label, r))
+	return c.source.Origin(label, r).String()
 }
 
 func (c *Construct) noteItems(kind event.Kind) {
 	if c.err == nil {
-		c.site.Note(&event.Event{Kind: kind, Items: c.observedItems()})
+		e := &event.Event{Kind: kind, Items: c.observedItems()}
+		if kind == event.Mapped {
+			c.site.Items = e.Items
+		}
+		c.site.Note(e)
 	}
 }
 
 func (c *Construct) allocateObserved(it *item, origin *mapping.Origin) (devices.Addr, error) {
-	e := &event.Event{Kind: event.Allocate, Name: nameOf(origin), Host: it.span, Size: it.span.Size()}
+	e := &event.Event{Kind: event.Allocate, Name: origin.String(), Host: it.span, Size: it.span.Size()}
 	if it.use != none {
 		e.Entry = c.uses[it.use].entry
 	}
@@ -76,7 +80,7 @@ func (c *Construct) issueObserved(u *update) {
 func (c *Construct) retireObserved(entry *mapping.Entry) {
 	host := entry.Range()
 	e := &event.Event{
-		Kind: event.Free, Name: nameOf(entry.Origin()), Host: host, Device: entry.Translate(host.Begin), Size: host.Size(), Entry: entry,
+		Kind: event.Free, Name: entry.Origin().String(), Host: host, Device: entry.Translate(host.Begin), Size: host.Size(), Entry: entry,
 	}
 	site := c.site
 	if entry.Storage() != mapping.Allocated || e.Device == 0 {

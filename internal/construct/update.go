@@ -2,6 +2,7 @@ package construct
 
 import (
 	"github.com/ferry/ferry/actors"
+	"github.com/ferry/ferry/internal/trace/probe"
 	"github.com/ferry/ferry/mapping"
 	"github.com/ferry/ferry/queue"
 )
@@ -102,6 +103,7 @@ type ordering struct {
 	failed  bool
 	next    int // the first update whose use may still be busy
 	request *actors.Update
+	service probe.Span // of a turn that an actor has handed over
 }
 
 // maxBrief is the most bytes that an entry's actor copies for another thread:
@@ -170,7 +172,8 @@ func (c *Construct) endBatch() *queue.Future {
 	c.ordering.issued, c.ordering.failed = false, c.ordering.failed || failed
 	for i := c.ordering.next; i < len(c.updates); i++ {
 		if u := &c.uses[c.updates[i].use]; u.turn == turnHeld {
-			u.turn = turnOver
+			c.ordering.service.End(probe.EntryService, u.entry.Origin().String())
+			u.turn, c.ordering.service = turnOver, 0
 			c.device.EndTurn(u.entry)
 		}
 	}
@@ -209,7 +212,7 @@ func (c *Construct) takeAnswer() {
 	o := &c.ordering
 	u := &c.uses[c.updates[o.next].use]
 	if u.turn = turnOver; !o.request.Made {
-		u.turn = turnHeld
+		u.turn, o.service = turnHeld, probe.Begin()
 		c.issueBusy()
 	}
 	o.request, o.issued = nil, true

@@ -8,8 +8,7 @@ import (
 	"reflect"
 	"unsafe"
 
-	"github.com/puzpuzpuz/xsync/v3"
-
+	"github.com/ferry/ferry/internal/trace/probe"
 	"github.com/ferry/ferry/shadow"
 )
 
@@ -22,12 +21,12 @@ type Mapper func(value unsafe.Pointer) ([]Ref, error)
 // Types describes Go types, once each.
 type Types struct {
 	mappers map[reflect.Type]Mapper
-	known   *xsync.MapOf[reflect.Type, *Info]
+	known   probe.Registry[reflect.Type, *Info]
 }
 
 // NewTypes returns a registry that applies the given mappers.
 func NewTypes(mappers map[reflect.Type]Mapper) *Types {
-	return &Types{mappers, xsync.NewMapOf[reflect.Type, *Info]()}
+	return &Types{mappers, probe.NewRegistry[reflect.Type, *Info]("types")}
 }
 
 // Info is what deep copies need to know of one type.

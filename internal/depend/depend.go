@@ -4,8 +4,8 @@ package depend
 
 import (
 	"slices"
-	"sync"
 
+	"github.com/ferry/ferry/internal/trace/probe"
 	"github.com/ferry/ferry/queue"
 )
 
@@ -21,7 +21,7 @@ type Access struct {
 type Graph struct {
 	// One lock covers all of a task's keys. With a lock for each, two tasks could
 	// come in opposite orders on two keys and wait for each other.
-	mu   sync.Mutex
+	mu   probe.Mutex
 	data map[any]*datum
 }
 
@@ -47,7 +47,7 @@ type place struct {
 // first to before, and returns that.
 func (g *Graph) Add(ticket *Ticket, done *queue.Future, accesses []Access, before []*queue.Future) []*queue.Future {
 	ticket.places = make([]place, len(accesses))
-	g.mu.Lock()
+	g.mu.Lock("dependences")
 	defer g.mu.Unlock()
 	for i, access := range accesses {
 		d := g.datum(access.Key)
@@ -91,7 +91,7 @@ func (g *Graph) Succeed(ticket *Ticket) {
 	if len(ticket.places) == 0 {
 		return
 	}
-	g.mu.Lock()
+	g.mu.Lock("dependences")
 	defer g.mu.Unlock()
 	for _, p := range ticket.places {
 		d := p.datum
@@ -112,7 +112,7 @@ func (g *Graph) Succeed(ticket *Ticket) {
 // Prune forgets the keys whose tasks have all ended in a way that settled accepts.
 func (g *Graph) Prune(settled func(*queue.Future) bool) {
 	unsettled := func(f *queue.Future) bool { return f != nil && !settled(f) }
-	g.mu.Lock()
+	g.mu.Lock("dependences")
 	defer g.mu.Unlock()
 	for key, d := range g.data {
 		if !unsettled(d.writer) && !slices.ContainsFunc(d.readers, unsettled) {
@@ -123,7 +123,7 @@ func (g *Graph) Prune(settled func(*queue.Future) bool) {
 
 // Len returns the number of keys that the graph remembers.
 func (g *Graph) Len() int {
-	g.mu.Lock()
+	g.mu.Lock("dependences")
 	defer g.mu.Unlock()
 	return len(g.data)
 }

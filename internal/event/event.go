@@ -7,6 +7,7 @@ import (
 
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/abi"
+	"github.com/ferry/ferry/internal/raw"
 	"github.com/ferry/ferry/mapping"
 )
 
@@ -43,6 +44,9 @@ type Site struct {
 	Device, Host int // their numbers
 	Info         devices.Info
 	Table        *mapping.Table
+
+	Items   []Item // as they were when Mapped
+	Unified bool
 
 	Tool any // belongs to the OMPT observer
 }
@@ -134,4 +138,12 @@ func (s *Site) Note(e *Event) {
 	if s != nil {
 		s.Begin(e)(nil)
 	}
+}
+
+// HostBytes returns the host's side of a transfer.
+func (e *Event) HostBytes() []byte {
+	if e.Entry != nil {
+		return e.Entry.Bytes(e.Host)
+	}
+	return raw.Bytes(e.Host.Begin, e.Host.Size())
 }

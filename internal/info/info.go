@@ -189,12 +189,7 @@ func asked(size [3]uint32) string {
 	return fmt.Sprintf("%s,%d,%d", cmp.Or(when(size[0] == 0, "default"), strconv.Itoa(int(size[0]))), max(size[1], 1), max(size[2], 1))
 }
 
-func nameOf(e *mapping.Entry) string {
-	if e.Origin() == nil {
-		return named("")
-	}
-	return named(e.Origin().Name)
-}
+func nameOf(e *mapping.Entry) string { return named(e.Origin().String()) }
 
 func named(name string) string { return cmp.Or(name, "unknown") }
 

@@ -12,6 +12,8 @@ import (
 // Soname is the name by which programs from clang 22 ask for the library.
 const Soname = "libomptarget.so.22.1"
 
+var sonames = []string{Soname, "libomptarget.so.19.1"}
+
 // Dir returns the folder that holds the library, which lies beside the running
 // executable's own.
 func Dir() (string, error) {
@@ -31,14 +33,17 @@ func Environment(dir string, env []string) ([]string, error) {
 	if strings.ContainsAny(dir, ":;$") {
 		return nil, fmt.Errorf("the dynamic loader cannot search %q, because its path holds ':', ';' or '$'", dir)
 	}
-	const key = "LD_LIBRARY_PATH="
-	path := key + dir
+	return prepend(env, "LD_LIBRARY_PATH", dir), nil
+}
+
+// prepend puts a value first in a variable that holds a list.
+func prepend(env []string, name, value string) []string {
 	env = slices.DeleteFunc(slices.Clone(env), func(variable string) bool {
-		others, found := strings.CutPrefix(variable, key)
+		others, found := strings.CutPrefix(variable, name+"=")
 		if found && others != "" {
-			path += ":" + others
+			value += ":" + others
 		}
 		return found
 	})
-	return append(env, path), nil
+	return append(env, name+"="+value)
 }

@@ -10,13 +10,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/puzpuzpuz/xsync/v3"
-
 	"github.com/ferry/ferry/actors"
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/devices/cuda"
 	"github.com/ferry/ferry/devices/host"
 	"github.com/ferry/ferry/internal/nvptx"
+	"github.com/ferry/ferry/internal/trace/probe"
 )
 
 // machineOf returns the processor that an image is for, or EM_NONE if it is not ELF.
@@ -86,6 +85,9 @@ func (r *Runtime) driversFor(image []byte) (drivers []devices.Driver, err error)
 	}
 	if drivers = r.drivers[machine]; drivers == nil {
 		drivers, err = Drivers(machine)
+		for i := 0; r.tools.checker != nil && i < len(drivers); i++ {
+			drivers[i] = r.tools.checker.Strict(drivers[i])
+		}
 		r.drivers[machine] = drivers
 	}
 	return drivers, err
@@ -104,7 +106,7 @@ func (r *Runtime) noteUnused(reason error) {
 }
 
 func (r *Runtime) errNoDevices() error {
-	r.registry.Lock()
+	r.registry.Lock("registration")
 	defer r.registry.Unlock()
 	return errors.New("there is no device: " + cmp.Or(strings.Join(r.unused, "; "), "the program has no device code"))
 }
@@ -117,7 +119,7 @@ func (r *Runtime) numbered(driver devices.Driver) *device {
 	if r.system == nil {
 		r.system = actors.NewSystem(r.shim.Go)
 	}
-	d := &device{driver: driver, number: len(all), blocks: xsync.NewMapOf[devices.Addr, block]()}
+	d := &device{driver: driver, number: len(all), blocks: probe.NewRegistry[devices.Addr, block]("allocations")}
 	d.Device = r.system.NewDevice(&loader{driver, r, d})
 	d.programs.Store(new([]*actors.Program))
 	r.devices.Store(new(append(slices.Clip(all), d)))

@@ -5,10 +5,9 @@ import (
 	"io"
 	"sync/atomic"
 
-	"github.com/puzpuzpuz/xsync/v3"
-
 	"github.com/ferry/ferry/actors"
 	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/trace/probe"
 )
 
 // A device is one OpenMP device number.
@@ -19,7 +18,7 @@ type device struct {
 
 	programs               atomic.Pointer[[]*actors.Program]
 	used, ready, announced atomic.Bool
-	blocks                 *xsync.MapOf[devices.Addr, block] // what omp_target_alloc gave out
+	blocks                 probe.Registry[devices.Addr, block] // what omp_target_alloc gave out
 }
 
 func (d *device) isHost() bool { return d.Info().Kind == "host" }
@@ -30,7 +29,11 @@ func (d *device) isHost() bool { return d.Info().Kind == "host" }
 // Registration holds the dynamic loader's lock and then asks the device's actor.
 // Loading an image would take the two in the other order, so the lock comes first.
 func (r *Runtime) loadPrograms(d *device) (err error) {
+	const lock = "dynamic loader"
+	wait := probe.Begin()
 	r.shim.WithLoaderLock(func() {
+		wait.End(probe.LockWait, lock)
+		defer probe.Begin().End(probe.LockHold, lock)
 		d.used.Store(true)
 		for _, program := range *d.programs.Load() {
 			if err = d.Load(program); err != nil {

@@ -46,7 +46,7 @@ func (r *Runtime) SyncInterop(handle uint64) Status {
 
 // CloseInterop releases an object's stream.
 func (r *Runtime) CloseInterop(handle uint64) Status {
-	if stream, known := r.interops.LoadAndDelete(handle); known {
+	if stream, known := r.interops.Delete(handle); known {
 		return r.failed("interop", stream.Close())
 	}
 	return OK

@@ -86,7 +86,7 @@ func (r *Runtime) Free(caller Caller, address devices.Addr, number int64) Status
 	} else if d == nil {
 		return FallBack
 	}
-	b, known := d.blocks.LoadAndDelete(address)
+	b, known := d.blocks.Delete(address)
 	return r.failed(routine, r.site(caller, routine, d).During(&event.Event{Kind: event.Free, Device: address, Size: b.size}, func() error {
 		if !known {
 			return fmt.Errorf("%#x is not a live block of device %d: it was freed already, or came from elsewhere", address, d.number)

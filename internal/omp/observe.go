@@ -14,7 +14,7 @@ type Caller struct {
 
 // SetObserver adds or removes an observer.
 func (r *Runtime) SetObserver(observer event.Observer, on bool) {
-	r.registry.Lock()
+	r.registry.Lock("registration")
 	defer r.registry.Unlock()
 	var list []event.Observer
 	if old := r.observers.Load(); old != nil {

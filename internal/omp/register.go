@@ -43,7 +43,7 @@ func (r *Runtime) Register(descriptor uintptr, policy Policy) Status {
 }
 
 func (r *Runtime) place(descriptor uintptr, binary *abi.Descriptor) ([]placement, error) {
-	r.registry.Lock()
+	r.registry.Lock("registration")
 	defer r.registry.Unlock()
 	if binary.StatesRequires {
 		if err := r.require(binary.Requires); err != nil {
@@ -76,7 +76,7 @@ func (r *Runtime) require(clauses abi.Requires) error {
 
 // Require is __tgt_register_requires, by which clang 18 and before pass the clauses.
 func (r *Runtime) Require(clauses abi.Requires) Status {
-	r.registry.Lock()
+	r.registry.Lock("registration")
 	defer r.registry.Unlock()
 	if err := r.require(clauses); err != nil {
 		return r.fatalf("%v", err)
@@ -109,7 +109,7 @@ func (p placement) outlivesExit() bool {
 
 // WatchesExit reports whether Unregister has anything to do when the process exits.
 func (r *Runtime) WatchesExit() bool {
-	r.registry.Lock()
+	r.registry.Lock("registration")
 	defer r.registry.Unlock()
 	for _, placements := range r.binaries {
 		if slices.ContainsFunc(placements, func(p placement) bool { return !p.outlivesExit() }) {
@@ -122,7 +122,7 @@ func (r *Runtime) WatchesExit() bool {
 // Unregister unloads the images of a library that is being closed. At the process's
 // exit other threads may be running them, so it unloads only those that it must.
 func (r *Runtime) Unregister(descriptor uintptr, exiting bool) {
-	r.registry.Lock()
+	r.registry.Lock("registration")
 	placements := r.binaries[descriptor]
 	delete(r.binaries, descriptor)
 	last := len(r.binaries) == 0
@@ -147,5 +147,6 @@ func (r *Runtime) Unregister(descriptor uintptr, exiting bool) {
 	r.closings.Add(1)
 	if last {
 		r.announce(false)
+		r.writeReports(exiting)
 	}
 }

@@ -5,16 +5,14 @@ package omp
 import (
 	"debug/elf"
 	"io"
-	"sync"
 	"sync/atomic"
-
-	"github.com/puzpuzpuz/xsync/v3"
 
 	"github.com/ferry/ferry/actors"
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/event"
 	"github.com/ferry/ferry/internal/info"
 	"github.com/ferry/ferry/internal/settings"
+	"github.com/ferry/ferry/internal/trace/probe"
 	"github.com/ferry/ferry/mapping"
 )
 
@@ -47,6 +45,7 @@ type Shim struct {
 	DeviceRoutine  func(name string, device int) uintptr
 	WithLoaderLock func(work func())
 	NewThread      func()
+	Signals        Signals
 	// Go starts a goroutine that may touch the program's memory.
 	Go func(run func())
 }
@@ -56,6 +55,7 @@ type Runtime struct {
 	settings settings.Settings
 	shim     Shim
 	info     *info.Log
+	tools    tools
 
 	// Constructs read these, and only registration and new threads write them.
 	devices   atomic.Pointer[[]*device]
@@ -65,15 +65,15 @@ type Runtime struct {
 	closings  atomic.Uint64                    // of libraries
 	observers atomic.Pointer[[]event.Observer] // nil while there is none
 
-	origins  *xsync.MapOf[uintptr, *mapping.Origin] // by the address of the map name
-	warned   *xsync.MapOf[any, struct{}]            // the directives that have had their warning
-	deferred *xsync.MapOf[uint64, *deferral]        // by the handle that libomp holds
-	interops *xsync.MapOf[uint64, *actors.Stream]   // by the handle in the object
+	origins  probe.Registry[uintptr, *mapping.Origin] // by the address of the map name
+	warned   probe.Registry[any, struct{}]            // the directives that have had their warning
+	deferred probe.Registry[uint64, *deferral]        // by the handle that libomp holds
+	interops probe.Registry[uint64, *actors.Stream]   // by the handle in the object
 	handles  atomic.Uint64
 
 	// registry guards what follows and the writing of the lists above. A construct
 	// on a known thread never takes it.
-	registry sync.Mutex
+	registry probe.Mutex
 	system   *actors.System
 	binaries map[uintptr][]placement
 	drivers  map[elf.Machine][]devices.Driver
@@ -87,10 +87,10 @@ func New(shim Shim) *Runtime {
 	r := &Runtime{
 		shim:     shim,
 		info:     info.NewLog(shim.Stderr),
-		interops: xsync.NewMapOf[uint64, *actors.Stream](),
-		origins:  xsync.NewMapOf[uintptr, *mapping.Origin](),
-		warned:   xsync.NewMapOf[any, struct{}](),
-		deferred: xsync.NewMapOf[uint64, *deferral](),
+		interops: probe.NewRegistry[uint64, *actors.Stream]("interop objects"),
+		origins:  probe.NewRegistry[uintptr, *mapping.Origin]("variable names"),
+		warned:   probe.NewRegistry[any, struct{}]("warnings"),
+		deferred: probe.NewRegistry[uint64, *deferral]("deferred directives"),
 		binaries: map[uintptr][]placement{},
 		drivers:  map[elf.Machine][]devices.Driver{},
 	}
@@ -106,6 +106,7 @@ func New(shim Shim) *Runtime {
 		}
 	}
 	r.SetInfo(uint32(r.settings.Info))
+	r.startTools()
 	return r
 }
 

@@ -28,7 +28,7 @@ func (r *Runtime) thread(number uint64) *thread {
 }
 
 func (r *Runtime) newThread(number uint64) *thread {
-	r.registry.Lock()
+	r.registry.Lock("registration")
 	defer r.registry.Unlock()
 	threads := *r.threads.Load()
 	for uint64(len(threads)) <= number {

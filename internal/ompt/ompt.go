@@ -6,9 +6,8 @@ import (
 	"sync/atomic"
 	"unsafe"
 
-	"github.com/puzpuzpuz/xsync/v3"
-
 	"github.com/ferry/ferry/internal/event"
+	"github.com/ferry/ferry/internal/trace/probe"
 	"github.com/ferry/ferry/mapping"
 )
 
@@ -28,8 +27,8 @@ type Tool struct {
 	initialize, finalize, load, unload uintptr
 
 	ids     atomic.Uint64
-	strings *xsync.MapOf[string, *byte] // the tool may keep them
-	modules *xsync.MapOf[module, struct{}]
+	strings probe.Registry[string, *byte] // the tool may keep them
+	modules probe.Registry[module, struct{}]
 }
 
 type module struct {
@@ -40,7 +39,7 @@ type module struct {
 // New returns the observer for the callbacks that a tool has set, or nil if it has
 // set none. lookup is libomp's ompt_function_lookup_t.
 func New(lookup uintptr, call Call) *Tool {
-	t := &Tool{call: call, lookup: lookup, strings: xsync.NewMapOf[string, *byte](), modules: xsync.NewMapOf[module, struct{}]()}
+	t := &Tool{call: call, lookup: lookup, strings: probe.NewRegistry[string, *byte]("strings"), modules: probe.NewRegistry[module, struct{}]("modules")}
 	entry := func(name string) uintptr { return uintptr(call(lookup, t.text(name))) }
 	getCallback, wanted := entry("ompt_get_callback"), false
 	t.taskData, t.targetTaskData = entry("ompt_get_task_data"), entry("ompt_get_target_task_data")
@@ -131,7 +130,7 @@ func (t *Tool) Observe(e *event.Event) (ended func()) {
 }
 
 func (t *Tool) unloaded(m module) {
-	if _, loaded := t.modules.LoadAndDelete(m); loaded {
+	if _, loaded := t.modules.Delete(m); loaded {
 		t.notify(t.unload, uint64(m.device), uint64(m.image))
 	}
 }

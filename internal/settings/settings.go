@@ -10,12 +10,20 @@ import (
 	"github.com/ferry/ferry/internal/nvptx"
 )
 
+// By these, ferry check and ferry profile switch their parts of the library on. They are not for users.
+const (
+	CheckDir   = "_FERRY_CHECK_DIR"
+	ProfileDir = "_FERRY_PROFILE_DIR"
+	MemoryCap  = "_FERRY_MEMORY_CAP"
+)
+
 // Settings holds the values in force.
 type Settings struct {
 	Offload       string // "default", "mandatory" or "disabled"
 	DefaultDevice int
 	AttachAlways  bool
 	Info          int
+	Timeline      string
 	GPU           nvptx.Settings
 }
 
@@ -41,6 +49,8 @@ func Read(lookup func(name string) string) (Settings, []Setting) {
 			false, boolean),
 		Info: read(&r, "LIBOMPTARGET_INFO", "a mask of what to log; -1 is everything", 0, integer(-1, math.MaxUint32)),
 	}
+	s.Timeline = lookup("LIBOMPTARGET_PROFILE")
+	r.all = append(r.all, Setting{Name: "LIBOMPTARGET_PROFILE", Meaning: "a file for a timeline of all the work", Value: s.Timeline, IsSet: s.Timeline != ""})
 	s.GPU = readGPU(&r)
 	return s, r.all
 }

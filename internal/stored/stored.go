@@ -1,8 +1,9 @@
-// Package stored reads the versioned JSON files that ferry's tools write.
+// Package stored writes and reads the versioned JSON reports of ferry's tools.
 package stored
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 
@@ -10,33 +11,63 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// Read decodes a file whose version is at most the given one. An editor may have
-// saved it with a byte-order mark, or as UTF-16.
-func Read(path string, version int, into any) error {
-	text, err := os.ReadFile(path)
+// A Header starts each file.
+type Header struct {
+	Kind    string `json:"kind"`
+	Version int    `json:"version"`
+	Rank    *int   `json:"rank,omitempty"` // under MPI
+}
+
+// Write writes a report as JSON.
+func Write(path string, report any) error {
+	text, err := json.MarshalIndent(report, "", " ")
 	if err != nil {
 		return err
 	}
-	if err := Decode(text, version, into); err != nil {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	return nil
+	return os.WriteFile(path, append(text, '\n'), 0o666)
 }
 
-// Decode is Read for a file's contents.
-func Decode(text []byte, version int, into any) error {
-	var header struct{ Version int }
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), text)
-	if err == nil {
-		err = json.Unmarshal(text, &header)
+// A File is a report that is yet to be decoded.
+type File struct {
+	Header
+	Path string
+	text []byte
+}
+
+// Open reads a file. An editor may have saved it with a byte-order mark, or as UTF-16.
+func Open(path string) (*File, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
 	}
+	return Parse(path, text)
+}
+
+// Parse is Open for a file's contents.
+func Parse(path string, text []byte) (f *File, err error) {
+	f = &File{Path: path}
+	if f.text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text); err == nil {
+		err = json.Unmarshal(f.text, &f.Header)
+	}
+	if err == nil && (f.Kind == "" || f.Version < 1) {
+		err = errors.New("it has no kind or no version")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s is not one of ferry's JSON reports: %w", path, err)
+	}
+	return f, nil
+}
+
+// Decode decodes a file of the given kind, and at most of the given version.
+func (f *File) Decode(want Header, into any) error {
 	switch {
-	case err != nil:
-		return fmt.Errorf("not one of ferry's JSON files: %w", err)
-	case header.Version < 1:
-		return fmt.Errorf("not one of ferry's JSON files: its version is %d or missing", header.Version)
-	case header.Version > version:
-		return fmt.Errorf("its format has version %d, and this release of ferry reads up to %d", header.Version, version)
+	case f.Kind != want.Kind:
+		return fmt.Errorf("%s is a report of %q, not of %s", f.Path, f.Kind, want.Kind)
+	case f.Version > want.Version:
+		return fmt.Errorf("%s has version %d of its format, and this release of ferry reads up to %d", f.Path, f.Version, want.Version)
 	}
-	return json.Unmarshal(text, into)
+	if err := json.Unmarshal(f.text, into); err != nil {
+		return fmt.Errorf("%s: %w", f.Path, err)
+	}
+	return nil
 }

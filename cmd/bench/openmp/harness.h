@@ -107,7 +107,8 @@ static void measure(int count) {
     for (int i = 0; i < BUCKETS; i++) all->buckets[i] += t->buckets[i];
   }
   __tgt_print_device_info(options.device);
-  printf("\n{\"ops\":%ld,\"nanoseconds\":%lu,\"latency\":{\"0\":%ld", all->ops, all->deadline - all->began, *all->buckets);
+  printf("\n{\"ops\":%ld,\"nanoseconds\":%lu,\"latency\":{\"0\":%ld", all->ops, all->deadline - all->began,
+         *all->buckets);
   for (int i = 1; i < BUCKETS; i++)
     if (all->buckets[i]) printf(",\"%d\":%ld", i, all->buckets[i]);
   puts("}}");

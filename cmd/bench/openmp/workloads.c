@@ -96,7 +96,7 @@ static void miss(struct thread *t) { look_up(t, 6, 0); }
 
 static void wide(struct thread *t) {
 #define DECLARE(I) long *p##I = ones(n);
-#define SECTION(I) , p##I[0 : n]
+#define SECTION(I) , p##I [0:n]
 #define ADD(I) +p##I[0]
 #define FREE(I) free(p##I);
   long n = options.most, sum = 0;
@@ -113,7 +113,7 @@ static void wide(struct thread *t) {
 static void devices(struct thread *t) {
   long n = options.most, *a = ones(n);
   for (int count = omp_get_num_devices(); more(t);) {
-#pragma omp target map(tofrom : a[0 : n]) device(t->ops % count)
+#pragma omp target map(tofrom : a[0 : n]) device(t -> ops % count)
     a[0]++;
   }
   check(a[0] == 1 + t->ops, "devices");
@@ -159,7 +159,7 @@ static void deep(struct thread *t) {
     for (long i = 0; i < TREE; i++) tree[i].data[0]++;
   }
   check(tree[0].data[0] == t->ops && tree[TREE - 1].data[0] == t->ops, "deep");
-  free(tree->data), free(tree);
+  // The tree is not freed: LLVM leaves it mapped, and would crash on the next at its address.
 }
 
 static void nowait(struct thread *t) {
@@ -212,14 +212,13 @@ static void walkers(struct thread *t) {
 }
 
 int main(int argc, char **argv) {
-  static const struct workload all[] = {
-      {"present", present, map_table, false}, {"shared", present, map_table, false},
-      {"churn", churn, map_table, false},     {"scatter", scatter, map_table, false},
-      {"crowd", crowd, map_table, false},     {"lookup", lookup, map_table, false},
-      {"miss", miss, map_table, false},       {"wide", wide, map_table, false},
-      {"devices", devices, map_table, false}, {"update", update, map_attached, false},
-      {"deep", deep, map_table, false},       {"nowait", nowait, map_table, true},
-      {"bulk", bulk, nothing, false},         {"walkers", walkers, map_field, false}};
+  static const struct workload all[] = {{"present", present, map_table, false}, {"shared", present, map_table, false},
+                                        {"churn", churn, map_table, false},     {"scatter", scatter, map_table, false},
+                                        {"crowd", crowd, map_table, false},     {"lookup", lookup, map_table, false},
+                                        {"miss", miss, map_table, false},       {"wide", wide, map_table, false},
+                                        {"devices", devices, map_table, false}, {"update", update, map_attached, false},
+                                        {"deep", deep, map_table, false},       {"nowait", nowait, map_table, true},
+                                        {"bulk", bulk, nothing, false},         {"walkers", walkers, map_field, false}};
   for (size_t i = 0; argc == 8 && i < sizeof all / sizeof *all; i++)
     if (!strcmp(argv[1], all[i].name)) workload = &all[i];
   check(workload, "the arguments: bench starts this program");

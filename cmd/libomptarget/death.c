@@ -1,0 +1,65 @@
+// go:build linux && amd64
+
+// Holds a dying program until its reports are written. A handler cannot enter Go, so it wakes a goroutine.
+#include <errno.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <time.h>
+
+#include "shim.h"
+#include "watch.h"
+
+// The linker keeps plain sigaction from changing anything; see guest.c.
+int __real_sigaction(int signal, const struct sigaction *action, struct sigaction *old);
+
+enum { PATIENCE_SECONDS = 5 };
+static sem_t dying, reported;
+static _Atomic uintptr_t fault_address;
+
+static void on_signal(int signal, siginfo_t *info, void *context) {
+  int saved = errno;
+  bool is_fault = (signal == SIGSEGV || signal == SIGBUS) && info->si_code > 0;
+  if ((is_fault && ferry_watched_fault((uintptr_t)info->si_addr, context)) ||
+      (signal == SIGTRAP && ferry_watched_step(context))) {
+    errno = saved;
+    return;
+  }
+  if (!ferry_forked) {
+    struct timespec limit;
+    if (is_fault) fault_address = (uintptr_t)info->si_addr | !info->si_addr;
+    clock_gettime(CLOCK_REALTIME, &limit);
+    limit.tv_sec += PATIENCE_SECONDS;
+    sem_post(&dying);
+    while (sem_timedwait(&reported, &limit) && errno == EINTR) continue;
+    sem_post(&reported);  // for other threads that have faulted too
+  }
+  __real_sigaction(signal, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+  (void)raise(signal);
+}
+
+void ferry_catch_signals(bool watches) {
+  static const int fatal[] = {SIGSEGV, SIGBUS, SIGABRT, SIGFPE, SIGILL, SIGINT, SIGTERM, SIGHUP, SIGTRAP};
+  sem_init(&dying, 0, 0);
+  sem_init(&reported, 0, 0);
+  for (size_t i = 0; i < sizeof fatal / sizeof *fatal - !watches; i++) {
+    struct sigaction old;
+    if (!__real_sigaction(fatal[i], NULL, &old) && old.sa_handler == SIG_DFL)
+      __real_sigaction(fatal[i], &(struct sigaction){.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO}, NULL);
+  }
+}
+
+bool ferry_watch_works(void) {
+  struct sigaction fault, step;
+  sigset_t blocked;
+  return !__real_sigaction(SIGSEGV, NULL, &fault) && fault.sa_sigaction == on_signal &&
+         !__real_sigaction(SIGTRAP, NULL, &step) && step.sa_sigaction == on_signal &&
+         !pthread_sigmask(SIG_BLOCK, NULL, &blocked) && !sigismember(&blocked, SIGSEGV) &&
+         !sigismember(&blocked, SIGTRAP);
+}
+
+uintptr_t ferry_await_death(void) {
+  while (sem_wait(&dying)) continue;
+  return fault_address;
+}
+
+void ferry_let_die(void) { sem_post(&reported); }

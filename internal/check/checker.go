@@ -1,0 +1,256 @@
+package check
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/tidwall/btree"
+
+	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/event"
+	"github.com/ferry/ferry/internal/trace/probe"
+	"github.com/ferry/ferry/mapping"
+)
+
+// Options configures a Checker.
+type Options struct {
+	MemoryCap uint64 // of each host device; 0 is none
+	Watcher   Watcher
+	// Found, if not nil, is called after each new finding, with no lock held.
+	Found func()
+}
+
+// A Checker is an event.Observer. It sees more on a host device that Strict has wrapped.
+type Checker struct {
+	Options
+
+	mu       probe.Mutex
+	blocks   btree.Map[devices.Addr, *block] // live and lately freed, by the end of their extent
+	freed    []*block
+	paged    int // blocks with pages of their own
+	findings map[findingKey]*Finding
+	report   Report
+	news     bool
+	lines    event.Lines
+	launches map[event.Place]int
+	running  []*run
+	traps    traps
+}
+
+type findingKey struct {
+	kind, variable string
+	at             event.Place
+	isNote         bool
+}
+
+// New returns a checker that has seen nothing.
+func New(options Options) *Checker {
+	return &Checker{Options: options, findings: map[findingKey]*Finding{}, launches: map[event.Place]int{}, report: Report{Header: Header}}
+}
+
+func (c *Checker) locked(work func()) {
+	c.mu.Lock("check")
+	defer func() {
+		news := c.news
+		c.news = false
+		if c.mu.Unlock(); news && c.Found != nil {
+			c.Found()
+		}
+	}()
+	work()
+}
+
+func (c *Checker) find(kind string, at event.Place, b *block, format string, args ...any) {
+	c.add(findingKey{kind, b.name, at, false}, b, format, args)
+}
+
+func (c *Checker) note(kind string, at event.Place, b *block, format string, args ...any) {
+	c.add(findingKey{kind, b.name, at, true}, b, format, args)
+}
+
+func (c *Checker) add(key findingKey, b *block, format string, args []any) {
+	if c.findings[key] == nil {
+		f := &Finding{
+			Kind: key.kind, IsNote: key.isNote, Variable: key.variable, At: c.lines.Of(key.at),
+			Message: fmt.Sprintf(format, args...), Repair: repairs[key.kind],
+		}
+		for _, s := range b.history {
+			f.History = append(f.History, Step{c.lines.Of(s.at), s.what})
+		}
+		c.findings[key], c.report.Findings, c.news = f, append(c.report.Findings, f), true
+	}
+	c.findings[key].Count++
+}
+
+func (c *Checker) unchecked(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); !slices.Contains(c.report.Unchecked, text) {
+		c.report.Unchecked = append(c.report.Unchecked, text)
+	}
+}
+
+// Report returns the findings so far.
+func (c *Checker) Report() *Report {
+	r := &Report{Header: Header, Findings: []*Finding{}}
+	c.mu.Lock("check")
+	defer c.mu.Unlock()
+	r.Unchecked = slices.Clone(c.report.Unchecked)
+	for _, f := range c.report.Findings {
+		r.Findings = append(r.Findings, new(*f))
+	}
+	return r
+}
+
+// Observe implements event.Observer.
+func (c *Checker) Observe(e *event.Event) (ended func()) {
+	var after func()
+	c.locked(func() { after = c.observe(e) })
+	if after == nil {
+		return nil
+	}
+	return func() { c.locked(after) }
+}
+
+func (c *Checker) observe(e *event.Event) (after func()) {
+	switch e.Kind {
+	case event.Directive:
+		return func() {
+			if e.Err != nil {
+				c.find(failure, e.Site.Place(), new(block), "%v", e.Err)
+			}
+		}
+	case event.Mapped, event.Unmapped:
+		for i := range e.Items {
+			c.item(e, &e.Items[i])
+		}
+	case event.Allocate:
+		return func() { c.allocated(e) }
+	case event.Free:
+		c.free(e)
+	case event.Upload, event.Download, event.Copy, event.Fill:
+		return c.transfer(e)
+	case event.Kernel:
+		return c.launch(e)
+	case event.DeviceStop:
+		c.findLeaks(e.Site.Device)
+	}
+	return nil
+}
+
+func (c *Checker) blockOf(it *event.Item) *block {
+	if it.Entry == nil || it.Entry.Storage() != mapping.Allocated {
+		return nil
+	}
+	return c.blockAt(it.Entry.Translate(it.Entry.Range().Begin))
+}
+
+func (c *Checker) item(e *event.Event, it *event.Item) {
+	site, b := e.Site, c.blockOf(it)
+	switch {
+	case site.Action == event.Update && it.Entry == nil && it.Host.Size() > 0 && it.Type.Has(mapping.To|mapping.From) && !site.Unified:
+		what := "is not mapped"
+		if b = (&block{name: it.Name}); site.Table.Find(it.Host) != nil {
+			what = "is mapped only in part"
+		}
+		c.find(absentUpdate, site.Place(), b, "the data %s, so the update does nothing", what)
+	case b == nil || it.New && e.Kind == event.Mapped:
+	case e.Kind == event.Mapped && site.Action == event.Enter:
+		b.remember(site, "present already, so nothing is copied in")
+	case e.Kind == event.Unmapped && it.Type.Has(mapping.From) && !it.Last && !it.Type.Has(mapping.Always|mapping.Implicit):
+		// Only exit data and the end of a target data region with map(from) ask for nothing but results.
+		if asks := site.Action == event.Exit && !it.Type.Has(mapping.To); asks || !b.askedBack {
+			b.swallowed, b.askedBack = new(site.Place()), asks
+		}
+		b.remember(site, "not the last reference, so nothing is copied back")
+	}
+}
+
+func (c *Checker) allocated(e *event.Event) {
+	if e.Err != nil {
+		return
+	}
+	b := c.blockAt(e.Device)
+	if b == nil || b.freedAt != nil { // the driver is not strict
+		b = &block{extent: span{e.Device, e.Device + devices.Addr(e.Size)}}
+		c.insert(b)
+		c.unchecked("Not checked on %s, whose memory ferry cannot watch: %s, %s, %s, and a kernel's %s, %s and %s.",
+			e.Site.Info.Name, stale, lostWrite, uninitialized, overrun, underrun, useAfterFree)
+	}
+	b.name, b.device, b.entry, b.data = e.Name, e.Site.Device, e.Entry, span{e.Device, e.Device + devices.Addr(e.Size)}
+	b.isPrivate = e.Entry == nil && e.Site.Action != event.Routine
+	b.remember(e.Site, fmt.Sprintf("allocated %d bytes on device %d", e.Size, b.device))
+	b.startCopies()
+}
+
+func (c *Checker) free(e *event.Event) {
+	at, b := e.Site.Place(), c.blockAt(e.Device)
+	switch {
+	case b != nil && b.freedAt != nil:
+		c.find(badFree, at, b, "the block has been freed already")
+	case b != nil && b.device != e.Site.Device:
+		c.find(wrongDevice, at, b, "the block is on device %d, and is freed on device %d", b.device, e.Site.Device)
+	case b == nil || e.Size == 0:
+		c.find(badFree, at, cmp.Or(b, new(block)), "%#x did not come from omp_target_alloc", e.Device)
+	default:
+		c.checkGuards(b, at)
+		c.findLostWrite(b, at)
+		b.remember(e.Site, "freed")
+		c.retire(b, at)
+	}
+}
+
+func (c *Checker) findLostWrite(b *block, at event.Place) {
+	offset, changed := b.changedOnDevice()
+	switch {
+	case !changed:
+	case b.swallowed != nil && b.askedBack:
+		c.find(lostWrite, at, b, "what the device wrote, from byte %d, is thrown away, though %s asked for it", offset, c.lines.Of(*b.swallowed).Where())
+	case b.swallowed != nil || b.wasUploaded:
+		c.note(lostWrite, at, b, "what the device wrote, from byte %d, never reaches the host", offset)
+	}
+}
+
+func (c *Checker) transfer(e *event.Event) (after func()) {
+	if e.Entry == nil && e.Site.Action == event.Routine {
+		c.checkPointer(e, e.Device, e.Site.Device)
+		if e.Kind == event.Copy {
+			c.checkPointer(e, e.Source, e.SourceDevice)
+		} else if b := c.blockAt(devices.Addr(e.Host.Begin)); b != nil && b.isStrict && e.Kind != event.Fill {
+			c.find(wrongDevice, e.Site.Place(), b, "the block is on device %d, and is given as the host's", b.device)
+		}
+	}
+	b := c.blockAt(e.Device)
+	if b == nil || b.freedAt != nil {
+		return nil
+	}
+	return func() {
+		if e.Err == nil {
+			b.transferred(e)
+		}
+	}
+}
+
+func (c *Checker) checkPointer(e *event.Event, address devices.Addr, device int) {
+	switch at, b := e.Site.Place(), c.blockAt(address); {
+	case b == nil: // a declare target variable, or another library's memory
+	case b.freedAt != nil:
+		c.find(useAfterFree, at, b, "the block has been freed")
+	case b.device != device:
+		c.find(wrongDevice, at, b, "the block is on device %d, and is given to device %d", b.device, device)
+	case address < b.data.begin:
+		c.find(underrun, at, b, "the call starts %d bytes before the block", b.data.begin-address)
+	case address+devices.Addr(e.Size) > b.data.end:
+		c.find(overrun, at, b, "the call reaches %d bytes past the block's %d", address+devices.Addr(e.Size)-b.data.end, b.data.size())
+	}
+}
+
+func (c *Checker) findLeaks(device int) {
+	for _, b := range c.blocks.Values() {
+		if b.device == device && b.freedAt == nil && len(b.history) > 0 && !b.isPrivate {
+			c.find(leak, b.history[0].at, b, "%d bytes are still on device %d when the program ends", b.data.size(), device)
+			if b.askedBack {
+				c.findLostWrite(b, *b.swallowed)
+			}
+		}
+	}
+}

@@ -1,0 +1,213 @@
+package check
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/event"
+	"github.com/ferry/ferry/internal/raw"
+)
+
+// poisonWord is a NaN both as a float and as half of a double, and no valid address.
+var poisonWord = [4]byte{0xad, 0xde, 0xf7, 0xff}
+
+func poison(s span) {
+	memory := s.bytes()
+	for i := range min(len(memory), 4) {
+		memory[i] = poisonWord[(int(s.begin)+i)%4]
+	}
+	for done := 4; done < len(memory); done *= 2 {
+		copy(memory[done:], memory[:done])
+	}
+}
+
+// firstUnpoisoned returns an address, or 0.
+func firstUnpoisoned(s span) devices.Addr {
+	memory := s.bytes()
+	for i, value := range memory {
+		if value != poisonWord[(int(s.begin)+i)%4] {
+			return s.begin + devices.Addr(i)
+		} else if i == 3 && bytes.Equal(memory[4:], memory[:len(memory)-4]) {
+			break
+		}
+	}
+	return 0
+}
+
+// Strict returns a host device that is as unforgiving as a GPU. Each block is poisoned, ends
+// at a page that faults, and faults itself once it has been freed. Other drivers stay as they are.
+func (c *Checker) Strict(driver devices.Driver) devices.Driver {
+	if driver.Info().Kind != "host" {
+		return driver
+	}
+	return &strictDriver{Driver: driver, checker: c}
+}
+
+type strictDriver struct {
+	devices.Driver
+	checker *Checker
+	inUse   uint64 // under the checker's lock
+}
+
+func (d *strictDriver) NewQueue() (devices.Queue, error) {
+	inner, err := d.Driver.NewQueue()
+	return &strictQueue{inner, d}, err
+}
+
+// Close releases what the inner driver does not know of.
+func (d *strictDriver) Close() error {
+	c := d.checker
+	c.locked(func() {
+		for _, b := range c.blocks.Values() {
+			if b.owner == d {
+				c.forget(b)
+			}
+		}
+	})
+	return d.Driver.Close()
+}
+
+type strictQueue struct {
+	devices.Queue
+	driver *strictDriver
+}
+
+// maxPaged keeps within the 65,530 regions that Linux allows a process. Further blocks have guard zones only.
+const maxPaged = 12_000
+
+var pageSize = uint64(os.Getpagesize())
+
+func wholePages(size uint64) uint64 { return (size + pageSize - 1) &^ (pageSize - 1) }
+
+// guardOf returns the width of the guard zones of a block without pages. It keeps the block's alignment.
+func guardOf(size uint64) uint64 { return max(min(size&-size, devices.MaxAlign), 16) }
+
+func (q *strictQueue) Alloc(size uint64) (address devices.Addr, err error) {
+	c := q.driver.checker
+	c.locked(func() {
+		b := &block{owner: q.driver, isStrict: true, isPaged: c.paged < maxPaged}
+		if c.MemoryCap > 0 && size > c.MemoryCap-q.driver.inUse {
+			err = fmt.Errorf("%w: %d bytes are in use, and the cap is %d", devices.ErrOutOfMemory, q.driver.inUse, c.MemoryCap)
+		} else if b.isPaged {
+			address, err = c.mapPages(b, size)
+		} else {
+			c.unchecked("Only guard zones protect the blocks beyond the first %d.", maxPaged)
+			address, err = q.padded(b, size)
+		}
+		if err == nil {
+			q.driver.inUse, b.data = q.driver.inUse+size, span{address, address + devices.Addr(size)}
+			poison(b.usable)
+			c.insert(b)
+		}
+	})
+	return address, err
+}
+
+func (q *strictQueue) padded(b *block, size uint64) (devices.Addr, error) {
+	guard := guardOf(size)
+	begin, err := q.Queue.Alloc(size + 2*guard)
+	b.usable = span{begin, begin + devices.Addr(size+2*guard)}
+	b.extent = b.usable
+	return begin + devices.Addr(guard), err
+}
+
+func mapNothing(size uint64) (devices.Addr, error) {
+	pages, err := unix.MmapPtr(-1, 0, nil, uintptr(size), unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANON)
+	return devices.Addr(uintptr(pages)), err
+}
+
+func unmap(s span) { _ = unix.MunmapPtr(unsafe.Pointer(raw.Pointer[byte](s.begin)), uintptr(s.size())) }
+
+func (c *Checker) mapPages(b *block, size uint64) (devices.Addr, error) {
+	if size >= 1<<46 {
+		return 0, devices.ErrOutOfMemory
+	}
+	// An index that is far out lands in a guard as wide as the block.
+	usable := wholePages(size)
+	guard := devices.Addr(max(min(usable, 64<<20), 16*pageSize))
+	begin, err := mapNothing(usable + 2*uint64(guard))
+	if err == nil {
+		b.usable = span{begin + guard, begin + guard + devices.Addr(usable)}
+		b.extent = span{begin, b.usable.end + guard}
+		if err = unix.Mprotect(b.usable.bytes(), unix.PROT_READ|unix.PROT_WRITE); err != nil {
+			unmap(b.extent)
+		}
+	}
+	if err != nil {
+		return 0, fmt.Errorf("%w: the system refused %d bytes: %w", devices.ErrOutOfMemory, size, err)
+	}
+	c.paged++
+	return b.usable.end - devices.Addr(size), nil
+}
+
+func (q *strictQueue) Free(address devices.Addr, size uint64) {
+	c := q.driver.checker
+	c.locked(func() {
+		b := c.blockAt(address)
+		if q.driver.inUse -= size; b.freedAt == nil { // no event came before, as for a Go Buffer
+			c.retire(b, event.Place{})
+		}
+		if b.isPaged { // drops the pages and keeps their addresses
+			at := unsafe.Pointer(raw.Pointer[byte](b.usable.begin))
+			_, _ = unix.MmapPtr(-1, 0, at, uintptr(b.usable.size()), unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_FIXED)
+		} else {
+			q.Queue.Free(b.usable.begin, b.usable.size())
+		}
+	})
+}
+
+func (c *Checker) forget(b *block) {
+	if now, _ := c.blocks.Get(b.extent.end); now != b {
+		return
+	}
+	if c.blocks.Delete(b.extent.end); b.isPaged {
+		unmap(b.extent)
+		c.paged--
+	}
+}
+
+// reaches refuses a transfer that would fault. The checker has reported it.
+func (q *strictQueue) reaches(size uint64, addresses ...devices.Addr) (err error) {
+	c := q.driver.checker
+	c.locked(func() {
+		for _, address := range addresses {
+			if b := c.blockAt(address); b != nil && (b.freedAt != nil || address < b.usable.begin || address+devices.Addr(size) > b.usable.end) {
+				err = fmt.Errorf("%d bytes at %#x are not within a live block", size, address)
+			}
+		}
+	})
+	return err
+}
+
+func (q *strictQueue) Upload(dst devices.Addr, src []byte) error {
+	if err := q.reaches(uint64(len(src)), dst); err != nil {
+		return err
+	}
+	return q.Queue.Upload(dst, src)
+}
+
+func (q *strictQueue) Download(dst []byte, src devices.Addr) error {
+	if err := q.reaches(uint64(len(dst)), src); err != nil {
+		return err
+	}
+	return q.Queue.Download(dst, src)
+}
+
+func (q *strictQueue) Fill(dst devices.Addr, value byte, size uint64) error {
+	if err := q.reaches(size, dst); err != nil {
+		return err
+	}
+	return q.Queue.Fill(dst, value, size)
+}
+
+func (q *strictQueue) Copy(dst, src devices.Addr, size uint64) error {
+	if err := q.reaches(size, dst, src); err != nil {
+		return err
+	}
+	return q.Queue.Copy(dst, src, size)
+}

@@ -1,0 +1,4 @@
+package probe
+
+//go:noescape
+func hit(site, nanoseconds, shard, retries, weight uint64, name *byte, length int)

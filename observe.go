@@ -1,0 +1,86 @@
+package ferry
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
+	"runtime"
+	"strings"
+	"sync/atomic"
+
+	"github.com/ferry/ferry/internal/abi"
+	"github.com/ferry/ferry/internal/check"
+	"github.com/ferry/ferry/internal/event"
+	"github.com/ferry/ferry/internal/profile"
+)
+
+// observers holds those of Options.Check, Profile and Timeline that are on.
+type observers struct {
+	all                  []event.Observer
+	checker              *check.Checker
+	profiler             *profile.Profiler
+	timeline             *profile.Timeline
+	checkOut, profileOut io.Writer
+	tracks               atomic.Int32
+}
+
+func (o *observers) start(options *Options) {
+	if o.checkOut = options.Check; o.checkOut != nil {
+		o.checker = check.New(check.Options{})
+		o.all = append(o.all, o.checker)
+	}
+	if o.profileOut = options.Profile; o.profileOut != nil {
+		o.profiler = profile.New()
+		o.all = append(o.all, o.profiler)
+	}
+	if options.Timeline != nil {
+		o.timeline = profile.NewTimeline(options.Timeline)
+		o.all = append(o.all, o.timeline)
+	}
+}
+
+func (o *observers) finish(devices []*Device) error {
+	var errs []error
+	if o.checker != nil {
+		for _, d := range devices {
+			(&event.Site{Observers: o.all, Device: d.number}).Note(&event.Event{Kind: event.DeviceStop})
+		}
+		report := o.checker.Report()
+		if errs = append(errs, report.WriteText(o.checkOut)); report.Mistakes() > 0 {
+			errs = append(errs, fmt.Errorf("ferry: %w", ErrCheckFailed))
+		}
+	}
+	if o.profiler != nil {
+		errs = append(errs, o.profiler.Report(true).WriteText(o.profileOut))
+	}
+	if o.timeline != nil {
+		errs = append(errs, o.timeline.Flush(true))
+	}
+	return errors.Join(errs...)
+}
+
+var ownFunctions = reflect.TypeFor[Op]().PkgPath() + ".(*"
+
+// locate returns the line that gave an operation to a Device or a Stream, if there is an observer.
+func (o *observers) locate() *abi.Location {
+	if o.all == nil {
+		return nil
+	}
+	var callers [8]uintptr
+	for frames := runtime.CallersFrames(callers[:runtime.Callers(2, callers[:])]); ; {
+		if frame, more := frames.Next(); !more || !strings.HasPrefix(frame.Function, ownFunctions) {
+			return &abi.Location{File: frame.File, Line: frame.Line}
+		}
+	}
+}
+
+// observe reports a call whose items have been added. Goroutines have no names, so each call's buffers are a track.
+func (c *call) observe(at *abi.Location) {
+	if o := &c.device.runtime.observers; at != nil {
+		if c.track == 0 {
+			c.track = int(o.tracks.Add(1))
+		}
+		c.Observe(&event.Site{Observers: o.all, Location: *at, Thread: c.track, Device: c.device.number})
+	}
+}

@@ -1,0 +1,48 @@
+package ferry
+
+import (
+	"strings"
+	"testing"
+	"unsafe"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestTheCheckAndTheProfileOfAGoProgram(t *testing.T) {
+	var check, profile, timeline strings.Builder
+	rt, err := Open(&Options{Check: &check, Profile: &profile, Timeline: &timeline})
+	require.NoError(t, err)
+	overrun := Func("overrun", func(team *Team) error {
+		unsafe.Slice(&Arg[[]int](team, 0)[0], 4)[3] = 1 // device memory, which is outside the Go heap
+		return nil
+	})
+	x, y := make([]int, 3), make([]int, 100)
+	for range 3 {
+		require.NoError(t, rt.Device(0).Run(t.Context(), Target(overrun, Slice(To, x).Named("x"))))
+	}
+	require.NoError(t, rt.Device(1).Submit(t.Context(), Enter(Slice(To, y).Named("y"))).Wait(t.Context()))
+	require.ErrorIs(t, rt.Close(), ErrCheckFailed)
+
+	assert.Regexp(t, `observe_test.go:22: error: overrun: x: .* \(3 times\)`, check.String())
+	assert.Contains(t, check.String(), "observe_test.go:24: error: leak: y")
+	assert.Regexp(t, `duplicate upload of x .* 2 .*observe_test.go:22`, profile.String())
+	assert.Contains(t, timeline.String(), `"kernel overrun"`)
+}
+
+func TestTheCheckPassesADeepCopy(t *testing.T) {
+	type node struct {
+		Next   *node
+		Values []int
+	}
+	var check strings.Builder
+	rt, err := Open(&Options{Check: &check})
+	require.NoError(t, err)
+	list := &node{Next: &node{Values: []int{1}}}
+	require.NoError(t, rt.Device(0).Run(t.Context(), Target(Func("add", func(team *Team) error {
+		Arg[*node](team, 0).Next.Values[0]++
+		return nil
+	}), Pointer(ToFrom, list))))
+	require.NoError(t, rt.Close())
+	assert.Contains(t, check.String(), "findings: 0, notes: 0")
+}

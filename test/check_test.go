@@ -1,0 +1,100 @@
+//go:build linux && amd64
+
+package test
+
+import (
+	"encoding/json"
+	"fmt"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func ferryTool(t *testing.T, args ...string) outcome {
+	return execute(t, []string{"OMP_TARGET_OFFLOAD=mandatory"}, "", append([]string{built(t, "bin/ferry")}, args...)...)
+}
+
+func TestCheckNamesEachMistakeAndPassesItsRepair(t *testing.T) {
+	t.Parallel()
+	for _, optimization := range []string{"-O0", "-O2"} {
+		program := compile(t, "testdata/mistakes.c", optimization)
+		for name, want := range map[string]string{
+			"stale": "21: error: stale: field", "lost-write": "45: error: lost-write: field", "leak": "52: error: leak: field",
+			"reused-address": "21: error: stale: old", "uninitialized": "75: error: uninitialized: field",
+			"unmapped-pointer": "85: error: unmapped-pointer: field", "overrun": "94: error: overrun: field",
+			"absent-update": "103: error: absent-update: field", "bad-free": "112: error: bad-free", "wrong-device": "119: error: wrong-device",
+		} {
+			result := ferryTool(t, "check", program, name)
+			assert.Equal(t, 1, result.status.ExitStatus(), name)
+			assert.Contains(t, result.stderr, "mistakes.c:"+want)
+			assert.Equal(t, outcome{stderr: "ferry check: findings: 0, notes: 0\n"}, ferryTool(t, "check", program, name, "fixed"), name)
+		}
+	}
+}
+
+func TestCheckFindsFaultsAndSurvivesThem(t *testing.T) {
+	t.Parallel()
+	program := compile(t, "testdata/subtle.c")
+	for name, want := range map[string]string{
+		"underrun": "34: error: underrun", "read-past": "37: error: overrun", "use-after-free": "40: error: use-after-free",
+		"copy-after-free": "43: error: use-after-free", "abort": "45: error: absent-update",
+	} {
+		assert.Contains(t, ferryTool(t, "check", program, name).stderr, "subtle.c:"+want)
+	}
+}
+
+func TestCheckRaisesNoFalseAlarm(t *testing.T) {
+	t.Parallel()
+	for _, command := range [][]string{
+		{compile(t, "testdata/subtle.c", "-O0"), "legal"}, {compile(t, "testdata/subtle.c", "-O2"), "legal"},
+		{compile(t, "../examples/walkers/walkers.c")},
+		{compile(t, "programs/mapping/nested_mappers.c")}, {compile(t, "programs/threads/nowait_depend_chain.c")},
+	} {
+		assert.Contains(t, ferryTool(t, append([]string{"check"}, command...)...).requireSuccess(t).stderr, "findings: 0")
+	}
+}
+
+func TestCheckOptions(t *testing.T) {
+	t.Parallel()
+	program := compile(t, "testdata/mistakes.c", "-O0")
+	for _, rule := range []string{"leak", " LEAK", "mistakes.c:52,./testdata/mistakes.c:53"} {
+		ferryTool(t, "check", "--ignore", rule, program, "leak").requireSuccess(t)
+	}
+	assert.NotZero(t, ferryTool(t, "check", "--ignore", "takes.c:52,mistakes.c:53", program, "leak").status)
+	assert.Contains(t, ferryTool(t, "check", "--ignore", "leek", program).stderr, `"leek" is neither`)
+	assert.Contains(t, ferryTool(t, "check", "--memory", "4kb", program, "stale").stderr, "the cap is 4000")
+	assert.Contains(t, ferryTool(t, "check", "--json", "/no/such/folder", program).stderr, "no such file")
+	assert.Contains(t, ferryTool(t, "check", "true").stderr, "never loaded ferry")
+	assert.Contains(t, ferryTool(t, "check", compile(t, "testdata/mistakes.c", "-g0"), "bad-free").stderr, "Compile with -g")
+}
+
+func TestProfileNamesTheNeedlessUploads(t *testing.T) {
+	t.Parallel()
+	program, timeline := compile(t, "testdata/mistakes.c", "-O0"), filepath.Join(t.TempDir(), "time line.json")
+	page := ferryTool(t, "profile", "--timeline", timeline, program, "redundant").requireSuccess(t).stderr
+	assert.Regexp(t, `duplicate upload of field\S* .* 199 .*mistakes.c:21\n`, page)
+	assert.Regexp(t, `repeated allocation of field\S* .* 199 `, page)
+	assert.NotContains(t, page, "duplicate upload of sum")
+	assert.NotRegexp(t, `(duplicate|unused|round|repeated) \w+ of field`, ferryTool(t, "profile", program, "redundant", "fixed").requireSuccess(t).stderr)
+	assert.Regexp(t, `unused upload of field.*mistakes.c:52`, ferryTool(t, "profile", program, "leak", "fixed").stderr)
+
+	var events []struct{ Ph, Name string }
+	require.NoError(t, json.Unmarshal([]byte(readFile(t, timeline)), &events))
+	counts := map[string]int{}
+	for _, e := range events {
+		counts[fmt.Sprintf("%s %.6s", e.Ph, e.Name)]++
+	}
+	assert.Equal(t, map[string]int{
+		"M proces": 1, "M thread": 2, "X target": 200, "X kernel": 200, "X alloca": 400, "X upload": 400, "X downlo": 200, "X free f": 200, "X free s": 200,
+	}, counts)
+}
+
+func TestAProfileSurvivesAnAbort(t *testing.T) {
+	t.Parallel()
+	result := ferryTool(t, "profile", compile(t, "testdata/subtle.c"), "abort")
+	assert.Equal(t, 134, result.status.ExitStatus())
+	assert.Regexp(t, `update .* 1 .*subtle.c:45`, result.stderr)
+	assert.NotContains(t, result.stderr, "without warning")
+}
