@@ -5,16 +5,17 @@ import (
 
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/trace/probe"
+	"github.com/ferry/ferry/internal/yield"
 	"github.com/ferry/ferry/mapping"
 	"github.com/ferry/ferry/queue"
 )
 
 // An Update asks for an entry's turn on behalf of a caller that has the entry pinned.
 type Update struct {
-	// Brief, if not nil, makes the whole update without waiting or panicking. The
+	// Brief, if not nil, makes the whole update without waiting. The
 	// actor may call it, which spares the caller from having to wake up in time.
 	Brief func()
-	// Answered ends when Brief has run or the caller has the turn.
+	// Answered ends when Brief has run or the caller has the turn. It fails if Brief panics.
 	Answered queue.Future
 	// Made is true afterwards if Brief has run. If not, the caller must call EndTurn.
 	Made bool
@@ -23,17 +24,25 @@ type Update struct {
 	waiting     probe.Span
 }
 
+func (u *Update) make() (err error) {
+	defer queue.Recover(&err)
+	u.Brief()
+	return nil
+}
+
 // Order sends u to e's actor, which answers updates in the order of their arrival.
 // It is for a caller that did not get the turn from e.TryTurn.
 func (d *Device) Order(e *mapping.Entry, u *Update) {
 	d.counters.orderedUpdates.Inc()
 	u.waiting, u.startsActor = probe.Begin(), e.WantTurn()
+	yield.Point("entry actor: send")
 	d.system.root.Send(d.entryActor(e), u)
 }
 
 // EndTurn gives up e's turn, to its actor if an update waits there.
 func (d *Device) EndTurn(e *mapping.Entry) {
 	if e.EndTurn() {
+		yield.Point("entry actor: send")
 		d.system.root.Send(d.entryActor(e), turnEnded{})
 	}
 }
@@ -97,13 +106,14 @@ func (a *entryActor) Receive(ctx actor.Context) {
 	for a.hasTurn && a.waiting.len() > 0 {
 		u, name := a.waiting.pop(), a.entry.Origin().String()
 		u.waiting.End(probe.EntryWait, name)
+		var err error
 		if u.Made = u.Brief != nil && a.briefRun < maxBriefRun; u.Made {
 			a.briefRun++
 			service := probe.Begin()
-			u.Brief()
+			err = u.make()
 			service.End(probe.EntryService, name)
 		}
 		a.hasTurn = u.Made && a.entry.EndTurn()
-		u.Answered.Complete(nil)
+		u.Answered.Complete(err)
 	}
 }

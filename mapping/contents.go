@@ -4,6 +4,7 @@ import (
 	"unsafe"
 
 	"github.com/ferry/ferry/internal/raw"
+	"github.com/ferry/ferry/internal/yield"
 	"github.com/ferry/ferry/shadow"
 )
 
@@ -70,10 +71,19 @@ func (e *Entry) HasAttachments() bool {
 // entry's actor keeps the order of those that have to wait.
 
 // TryTurn takes the turn if no update has it or waits for it.
-func (e *Entry) TryTurn() bool { return e.updates.CompareAndSwap(0, 1) }
+func (e *Entry) TryTurn() bool {
+	yield.Point("entry: turn")
+	return e.updates.CompareAndSwap(0, 1)
+}
 
 // WantTurn counts one more update, and reports whether that got the turn at once.
-func (e *Entry) WantTurn() bool { return e.updates.Add(1) == 1 }
+func (e *Entry) WantTurn() bool {
+	yield.Point("entry: turn")
+	return e.updates.Add(1) == 1
+}
 
 // EndTurn ends the update that has the turn, and reports whether another waits.
-func (e *Entry) EndTurn() (waiting bool) { return e.updates.Add(-1) > 0 }
+func (e *Entry) EndTurn() (waiting bool) {
+	yield.Point("entry: turn")
+	return e.updates.Add(-1) > 0
+}

@@ -98,6 +98,7 @@ func (e *Entry) swap(from, to State) bool {
 // Changed returns a future that ends once e is no longer at the given stage.
 // It may also end sooner, so look again after waiting.
 func (e *Entry) Changed(from Stage) *queue.Future {
+	yield.Point("entry: listen")
 	r, change := e.needRare(), new(queue.Future)
 	for !r.change.CompareAndSwap(nil, change) {
 		if shared := r.change.Load(); shared != nil {

@@ -3,6 +3,8 @@ package mapping
 import (
 	"iter"
 	"sync/atomic"
+
+	"github.com/ferry/ferry/internal/yield"
 )
 
 // A Table holds disjoint host ranges. The zero Table is empty and ready for use.
@@ -73,7 +75,7 @@ func (t *Table) descend(a HostAddr, lowest uint) (n *node, shift uint) {
 // At returns the entry that holds a, or nil. The entry may be Draining.
 func (t *Table) At(a HostAddr) *Entry {
 	n, shift := t.descend(a, leafShift)
-	if shift == leafShift {
+	if yield.Point("table: look up"); shift == leafShift {
 		if s := n.leaf(childIndex(a, leafShift)).Load(); s != nil {
 			if e := s.at(a); e != nil {
 				return e
@@ -82,6 +84,7 @@ func (t *Table) At(a HostAddr) *Entry {
 	}
 	for ; n != nil; n = n.parent {
 		if s := n.crossing.Load(); s != nil {
+			yield.Point("table: look above")
 			if e := s.at(a); e != nil {
 				return e
 			}

@@ -21,6 +21,11 @@ func Rebind(image []byte, replace func(name string) uintptr) (_ []byte, traits T
 	if err != nil {
 		return nil, 0, fmt.Errorf("read the image: %w", err)
 	}
+	for _, segment := range file.Progs { // the dynamic loader would fault on these
+		if size := uint64(len(image)); segment.Off > size || segment.Filesz > size-segment.Off {
+			return nil, 0, errors.New("the image is cut short")
+		}
+	}
 	symbols, err := file.DynamicSymbols()
 	if errors.Is(err, elf.ErrNoSymbols) {
 		return image, UsesOpenMP | SetsControls, nil // its section headers are stripped
@@ -36,7 +41,7 @@ func Rebind(image []byte, replace func(name string) uintptr) (_ []byte, traits T
 		if address := replace(symbol.Name); address != 0 {
 			const nameSize = 4
 			at := table + uint64(i+1)*elf.Sym64Size + nameSize // the list leaves out the null symbol
-			if at+elf.Sym64Size-nameSize > uint64(len(image)) {
+			if table > uint64(len(image)) || at+elf.Sym64Size-nameSize > uint64(len(image)) {
 				return nil, 0, errors.New("the image's symbols lie outside it")
 			}
 			image[at], image[at+1] = elf.ST_INFO(elf.STB_GLOBAL, elf.STT_FUNC), byte(elf.STV_HIDDEN)

@@ -78,8 +78,12 @@ type Step struct {
 
 // Merge adds another process's findings.
 func (r *Report) Merge(other *Report) {
+	if r.Findings == nil {
+		r.Findings = []*Finding{} // JSON has a list, not null
+	}
 	r.Header, r.Unchecked = Header, slices.Compact(slices.Sorted(slices.Values(append(r.Unchecked, other.Unchecked...))))
-	for _, f := range slices.DeleteFunc(other.Findings, func(f *Finding) bool { return f == nil }) {
+	other.Findings = slices.DeleteFunc(other.Findings, func(f *Finding) bool { return f == nil })
+	for _, f := range other.Findings {
 		if other.Rank != nil {
 			f.Ranks = []int{*other.Rank}
 		}

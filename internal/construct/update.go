@@ -211,6 +211,10 @@ func (c *Construct) issueBusy() {
 func (c *Construct) takeAnswer() {
 	o := &c.ordering
 	u := &c.uses[c.updates[o.next].use]
+	if _, err := o.request.Answered.Poll(); err != nil {
+		o.failed = true
+		_ = c.failOn(u.label, u.entry.Range(), "copy", err)
+	}
 	if u.turn = turnOver; !o.request.Made {
 		u.turn, o.service = turnHeld, probe.Begin()
 		c.issueBusy()

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/tidwall/btree"
+
 	"github.com/ferry/ferry/devices"
 )
 
@@ -28,9 +30,11 @@ type Driver struct {
 	Before func(Step) error
 	// NextAddr, if not 0, is where the next block starts.
 	NextAddr devices.Addr
+	// Forgetful keeps no record of the steps.
+	Forgetful bool
 
 	mu     sync.Mutex
-	blocks map[devices.Addr][]byte
+	blocks btree.Map[devices.Addr, []byte]
 	steps  []Step
 }
 
@@ -47,7 +51,9 @@ func (d *Driver) begin(step Step) error {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.steps = append(d.steps, step)
+	if !d.Forgetful {
+		d.steps = append(d.steps, step)
+	}
 	return nil
 }
 
@@ -62,17 +68,22 @@ func (d *Driver) Steps(kind string) []Step {
 func (d *Driver) LiveBlocks() int {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return len(d.blocks)
+	return d.blocks.Len()
 }
 
 // Memory returns the device bytes at addr, which must lie in one live block.
 func (d *Driver) Memory(addr devices.Addr, size uint64) ([]byte, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for start, block := range d.blocks {
-		if offset := uint64(addr - start); addr >= start && offset+size <= uint64(len(block)) {
-			return block[offset : offset+size], nil
+	var found []byte
+	d.blocks.Descend(addr, func(start devices.Addr, block []byte) bool {
+		if offset := uint64(addr - start); offset+size <= uint64(len(block)) {
+			found = block[offset : offset+size]
 		}
+		return false
+	})
+	if found != nil {
+		return found, nil
 	}
 	return nil, fmt.Errorf("%d bytes at %#x are not device memory", size, addr)
 }
@@ -80,14 +91,11 @@ func (d *Driver) Memory(addr devices.Addr, size uint64) ([]byte, error) {
 func (d *Driver) alloc(size uint64) devices.Addr {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.blocks == nil {
-		d.blocks = map[devices.Addr][]byte{}
-	}
 	if d.NextAddr == 0 {
 		d.NextAddr = 0xd << 44
 	}
 	block := d.NextAddr
-	d.blocks[block] = slices.Repeat([]byte{0xee}, int(size))
+	d.blocks.Set(block, slices.Repeat([]byte{0xee}, int(size)))
 	d.NextAddr = (block + devices.Addr(size) + devices.MaxAlign) &^ (devices.MaxAlign - 1)
 	return block
 }
@@ -99,7 +107,7 @@ func (d *Driver) Open() error { return d.begin(Step{Kind: "open"}) }
 func (d *Driver) Close() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.blocks = nil
+	d.blocks.Clear()
 	return nil
 }
 

@@ -35,10 +35,9 @@ func (q *fakeQueue) Alloc(size uint64) (devices.Addr, error) {
 func (q *fakeQueue) Free(block devices.Addr, size uint64) {
 	q.driver.mu.Lock()
 	defer q.driver.mu.Unlock()
-	if uint64(len(q.driver.blocks[block])) != size {
+	if bytes, _ := q.driver.blocks.Delete(block); uint64(len(bytes)) != size {
 		panic(fmt.Sprintf("no live block of %d bytes at %#x", size, block))
 	}
-	delete(q.driver.blocks, block)
 }
 
 func (q *fakeQueue) enqueue(step Step, work func(memory []byte) error) error {

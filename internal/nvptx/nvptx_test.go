@@ -1,6 +1,8 @@
 package nvptx
 
 import (
+	"bytes"
+	"os"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -51,4 +53,16 @@ func TestGeometry(t *testing.T) {
 		grid, block := (&Environment{Mode: c.mode}).Geometry(&c.launch, limits, &c.settings)
 		assert.Equal(t, [2][3]uint32{c.grid, c.block}, [2][3]uint32{grid, block}, name)
 	}
+}
+
+func FuzzCubins(f *testing.F) {
+	if self, err := os.ReadFile("/usr/lib/x86_64-linux-gnu/crt1.o"); err == nil { // any small ELF file with symbols
+		f.Add(bytes.ReplaceAll(self, []byte("_dl_relocate_static_pie"), []byte("some_kernel_environment")))
+	}
+	f.Add([]byte("\x7fELF"))
+	f.Fuzz(func(t *testing.T, contents []byte) {
+		image, err := Read(contents)
+		assert.Equal(t, image == nil, err != nil)
+		assert.GreaterOrEqual(t, TargetOf(contents).Fit("sm_90"), 0)
+	})
 }

@@ -35,3 +35,17 @@ func TestAMalformedValueIsNamedAndIgnored(t *testing.T) {
 	require.EqualError(t, err, `OMP_TARGET_OFFLOAD="sometimes" is ignored: expected one of default, mandatory, disabled`)
 	assert.Equal(t, "default", s.Offload)
 }
+
+func FuzzSettings(f *testing.F) {
+	for _, text := range []string{"1", " 0x1F ", "-1", "TRUE", "99999999999999999999", "\x00"} {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		_, all := Read(func(string) string { return text })
+		for _, setting := range all {
+			if setting.Err != nil {
+				assert.ErrorContains(t, setting.Err, setting.Name)
+			}
+		}
+	})
+}

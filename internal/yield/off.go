@@ -2,5 +2,5 @@
 
 package yield
 
-// Enabled reports whether this build has yield points.
-const Enabled = false
+// Enabled reports whether this build has yield points, and Racing whether it has the race detector.
+const Enabled, Racing = false, false

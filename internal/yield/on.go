@@ -1,6 +1,6 @@
-//go:build race || ferry_yield
+//go:build ferry_yield && !race
 
 package yield
 
-// Enabled reports whether this build has yield points.
-const Enabled = true
+// Enabled reports whether this build has yield points, and Racing whether it has the race detector.
+const Enabled, Racing = true, false

@@ -1,0 +1,51 @@
+package main
+
+import (
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func bench(args ...string) (string, error) {
+	var text strings.Builder
+	command := newCommand()
+	command.SetArgs(args)
+	command.SetOut(&text)
+	command.SetErr(io.Discard)
+	err := command.Execute()
+	return text.String(), err
+}
+
+// The file is of the first version of the format. Every later release must read it.
+func TestStoredResultsOpenAndUsersTextStaysText(t *testing.T) {
+	stored, err := os.ReadFile("testdata/bench-1.json")
+	require.NoError(t, err)
+	dir := t.TempDir()
+	require.NoError(t, os.WriteFile(dir+"/in.json", []byte("\ufeff"+strings.ReplaceAll(string(stored), `"LLVM"`, `"<script>"`)), 0o600))
+	text, err := bench("--from", dir+"/in.json", "--html", filepath.Join(dir, "page.html"))
+	require.NoError(t, err)
+	assert.Regexp(t, `2 +<script> .*×`, text)
+	page, err := os.ReadFile(dir + "/page.html")
+	require.NoError(t, err)
+	assert.Contains(t, string(page), "<polyline")
+	assert.NotRegexp(t, `<script|NaN|ZgotmplZ|https?:`, string(page))
+
+	text, err = bench("--from", "testdata/bench-1.json", "--benchstat")
+	require.NoError(t, err)
+	assert.Regexp(t, `(?m)^BenchmarkContention/workload=churn/threads=2/side=ferry \d+ [\d.]+ ns/op `, text)
+}
+
+func TestBadFlagsAreNamed(t *testing.T) {
+	for args, want := range map[string]string{
+		"-w chrun": `no workload "chrun"`, "-t 0": "--threads", "--bytes 9-3": "--bytes", "--shared NaN": "--shared",
+		"--table 0": "--table", "--runs 0": "--runs", "--from bench_test.go": "not one of ferry's",
+	} {
+		_, err := bench(strings.Fields(args)...)
+		assert.ErrorContains(t, err, want)
+	}
+}

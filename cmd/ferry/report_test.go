@@ -1,0 +1,45 @@
+package main
+
+import (
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// The files in testdata are of the first version of each format. Every later release must read them.
+func TestStoredReportsOpen(t *testing.T) {
+	for name, want := range map[string]string{"check": "error: leak: field", "profile": "duplicate upload of field", "trace": "shard insert"} {
+		var text strings.Builder
+		err := printMerged(&text, []string{"testdata/" + name + "-1.json"})
+		assert.Equal(t, name == "check", err != nil, err)
+		assert.Contains(t, text.String(), want)
+	}
+	require.ErrorContains(t, printMerged(io.Discard, []string{"testdata/check-1.json", "testdata/trace-1.json"}), `a report of "trace", not of check`)
+}
+
+func FuzzStoredReports(f *testing.F) {
+	paths, err := filepath.Glob("testdata/*.json")
+	require.NoError(f, err)
+	for _, path := range paths {
+		text, err := os.ReadFile(path)
+		require.NoError(f, err)
+		f.Add(text)
+	}
+	f.Add([]byte(`{"kind":"trace","version":1,"sites":[null,{"name":"\u001b","histogram":{"-5":1,"99999":1}}]}`))
+	f.Add([]byte(`{"kind":"check","version":1,"findings":[null,{}]}`))
+	f.Add([]byte(`{"kind":"profile","version":2}`))
+	f.Fuzz(func(t *testing.T, contents []byte) {
+		path := filepath.Join(t.TempDir(), "report.json")
+		require.NoError(t, os.WriteFile(path, contents, 0o600))
+		var text strings.Builder
+		if printMerged(&text, []string{path}) == nil {
+			assert.NotEmpty(t, text.String())
+		}
+		assert.NotContains(t, text.String(), "\x1b")
+	})
+}

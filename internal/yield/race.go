@@ -1,0 +1,6 @@
+//go:build race
+
+package yield
+
+// Enabled reports whether this build has yield points, and Racing whether it has the race detector.
+const Enabled, Racing = true, true
