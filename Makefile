@@ -1,50 +1,59 @@
 # Run `make` to build, `make demo` to see it work and `make test` to test it.
-SONAME := libomptarget.so.22.1
-LIBRARY := build/lib/$(SONAME)
+PREFIX ?= /usr/local
+SOAK ?= 10m
 OFFLOAD := -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu
 CLANG_PACKAGES := clang-22 clang-tools-22 libomp-22-dev liboffload-22-dev
-GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
+TEST_PACKAGES := $(CLANG_PACKAGES) libstdc++-12-dev clang-19 clang-tools-19 libomp5-19 flang-22 gdb \
+  openmpi-bin libopenmpi-dev cmake pkg-config git
 
-# The linker finds exports.map through the package's -L flag. The references to
-# libomp are weak, hence --no-as-needed.
-LINK_FLAGS := -Wl,-soname,$(SONAME),--version-script=exports.map,--no-as-needed -l:libomp.so.5
+# With one set of flags, the tools and the tests share what has been compiled.
+export GOFLAGS += -trimpath
+export DESTINATION := $(DESTDIR)$(PREFIX)
 
-# Go sends no signals, leaves room on its stacks for the program's handlers, and keeps no file open.
-GUEST := asyncpreemptoff=1,gcshrinkstackoff=1,containermaxprocs=0,updatemaxprocs=0
-
-.PHONY: all library tools demo test lint gpu-bundle clean
+.PHONY: all library tools demo install dist test soak lint gpu-bundle clean
 all: library tools
 
 library:
 	@scripts/need gcc libc6-dev libomp-22-dev
-	@find build/lib -name $(SONAME) ! -newer cmd/libomptarget/exports.map -delete 2>/dev/null || true
-	CGO_ENABLED=1 go build -buildmode=c-shared -trimpath -tags netgo,osusergo \
-	  -ldflags "-X runtime.godebugDefault=$(GUEST) -extldflags '$(LINK_FLAGS)'" \
-	  -o $(LIBRARY) ./cmd/libomptarget
-	@rm -f build/lib/*.h
-	@ln -sf $(SONAME) build/lib/libomptarget.so
-	@ln -sf $(SONAME) build/lib/libomptarget.so.19.1
-	@ln -sf $(SONAME) build/lib/libferry-omptarget.so
+	scripts/build-library build/lib
 
 tools:
-	go build -trimpath -o build/bin/ ./cmd/ferry ./cmd/bench
+	go build -o build/bin/ ./cmd/ferry ./cmd/bench
 
 demo: all
 	@scripts/need $(CLANG_PACKAGES)
 	clang-22 -O2 -g $(OFFLOAD) examples/walkers/walkers.c -o build/walkers
 	OMP_TARGET_OFFLOAD=mandatory build/bin/ferry run build/walkers
 
-test: all
-	@scripts/need $(CLANG_PACKAGES) libstdc++-12-dev clang-19 clang-tools-19 libomp5-19 flang-22 gdb
-	go test -race -count=1 ./...
-	GOGC=1 GOEXPERIMENT=cgocheck2 go test -count=1 -run TestDeep .
+install: all
+	scripts/install "$$DESTINATION"
 
-lint:
-	@scripts/need gcc libc6-dev $(CLANG_PACKAGES) clang-format-22 clang-tidy-22 flang-22 shellcheck
+dist: all
+	rm -rf build/dist
+	scripts/dist build/dist
+
+test: all
+	@scripts/need $(TEST_PACKAGES)
+	go test -vet=off -race -count=1 $$(go list ./... | grep -v '/test$$')
+	go test -vet=off -count=1 -tags ferry_yield -run Interleaving ./mapping ./internal/construct
+	GOGC=1 go test -vet=off -count=1 -run TestDeep .
+	go test -vet=off -count=1 -timeout 20m ./test
+
+soak: all
+	@scripts/need $(CLANG_PACKAGES)
+	GOGC=1 GOEXPERIMENT=cgocheck2 go test -count=1 -run TestDeep .
+	SOAK=$(SOAK) go test -count=1 -timeout 0 -v -run TestSoak ./internal/construct ./test
+
+lint: build/lint/bin/golangci-lint
+	@scripts/need gcc libc6-dev $(CLANG_PACKAGES) clang-format-22 clang-tidy-22 flang-22 shellcheck libopenmpi-dev
 	go vet ./...
-	go run $(GOLANGCI_LINT) run
+	build/lint/bin/golangci-lint run
 	scripts/lint-c
 	shellcheck scripts/* .ci/run test/gpu/run
+
+# Building it from source would take longer than all the tests.
+build/lint/bin/golangci-lint:
+	micromamba create -q -y --no-deps -p "$$PWD/build/lint" -c conda-forge golangci-lint=2.12.2 >/dev/null
 
 # What clang 19 links against. A host device takes nothing from the GPU runtime, but the link names it.
 build/llvm19:

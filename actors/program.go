@@ -89,7 +89,6 @@ func (a *deviceActor) lookUp(what lookup) error {
 
 func (a *deviceActor) instantiate(in *instance) (err error) {
 	defer queue.Recover(&err)
-	a.device.counters.imagesLoaded.Inc()
 	if in.image, err = a.device.driver.Load(in.program.Image); err != nil {
 		return err
 	}

@@ -13,19 +13,18 @@ type Stats struct {
 	queue.Traffic
 	StreamJobs     uint64 // operations that went through a stream actor's mailbox
 	OrderedUpdates uint64 // updates that went through an entry actor's mailbox
-	ImagesLoaded   uint64
 	TableRetries   uint64
 }
 
 // counters holds what many goroutines count. Traffic is counted by each lane,
 // which has one writer, and summed when it is asked for.
 type counters struct {
-	streamJobs, orderedUpdates, imagesLoaded *xsync.Counter
-	closedTraffic                            *atomic.Pointer[queue.Traffic] // of streams that have been closed
+	streamJobs, orderedUpdates *xsync.Counter
+	closedTraffic              *atomic.Pointer[queue.Traffic] // of streams that have been closed
 }
 
 func newCounters() counters {
-	return counters{xsync.NewCounter(), xsync.NewCounter(), xsync.NewCounter(), new(atomic.Pointer[queue.Traffic])}
+	return counters{xsync.NewCounter(), xsync.NewCounter(), new(atomic.Pointer[queue.Traffic])}
 }
 
 // Stats returns the device's counts. They are exact while no work is running.
@@ -33,7 +32,6 @@ func (d *Device) Stats() Stats {
 	stats := Stats{
 		StreamJobs:     uint64(d.counters.streamJobs.Value()),
 		OrderedUpdates: uint64(d.counters.orderedUpdates.Value()),
-		ImagesLoaded:   uint64(d.counters.imagesLoaded.Value()),
 		TableRetries:   d.table.Retries(),
 	}
 	if closed := d.counters.closedTraffic.Load(); closed != nil {

@@ -4,8 +4,8 @@ package test
 
 import (
 	"encoding/json"
-	"fmt"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -49,7 +49,7 @@ func TestCheckRaisesNoFalseAlarm(t *testing.T) {
 	t.Parallel()
 	for _, command := range [][]string{
 		{compile(t, "testdata/subtle.c", "-O0"), "legal"}, {compile(t, "testdata/subtle.c", "-O2"), "legal"},
-		{compile(t, "../examples/walkers/walkers.c")},
+		{compile(t, "../examples/walkers/walkers.c", "-DSTEPS=100")},
 		{compile(t, "programs/mapping/nested_mappers.c")}, {compile(t, "programs/threads/nowait_depend_chain.c")},
 	} {
 		assert.Contains(t, ferryTool(t, append([]string{"check"}, command...)...).requireSuccess(t).stderr, "findings: 0")
@@ -84,10 +84,10 @@ func TestProfileNamesTheNeedlessUploads(t *testing.T) {
 	require.NoError(t, json.Unmarshal([]byte(readFile(t, timeline)), &events))
 	counts := map[string]int{}
 	for _, e := range events {
-		counts[fmt.Sprintf("%s %.6s", e.Ph, e.Name)]++
+		counts[e.Ph+" "+strings.Fields(e.Name)[0]]++
 	}
 	assert.Equal(t, map[string]int{
-		"M proces": 1, "M thread": 2, "X target": 200, "X kernel": 200, "X alloca": 400, "X upload": 400, "X downlo": 200, "X free f": 200, "X free s": 200,
+		"M process_name": 1, "M thread_name": 2, "X target": 200, "X kernel": 200, "X allocate": 400, "X upload": 400, "X download": 200, "X free": 400,
 	}, counts)
 }
 

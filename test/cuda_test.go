@@ -54,7 +54,9 @@ func hostImage(t *testing.T, program string) []byte {
 	defer func() { assert.NoError(t, file.Close()) }()
 	wrapped, err := file.Section(".llvm.offloading").Data()
 	require.NoError(t, err)
-	return wrapped[bytes.Index(wrapped, []byte(elf.ELFMAG)):]
+	start := bytes.Index(wrapped, []byte(elf.ELFMAG))
+	require.Positive(t, start)
+	return wrapped[start:]
 }
 
 func TestTheCUDADriverAndItsExampleOnTheSimulator(t *testing.T) {

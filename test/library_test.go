@@ -1,3 +1,5 @@
+//go:build linux && amd64
+
 package test
 
 import (
@@ -38,7 +40,6 @@ func TestAnotherModuleCanRunTheSaxpyOfTheReadme(t *testing.T) {
 	assert.Contains(t, readFile(t, "../README.md"), saxpy)
 	assert.Less(t, strings.Count(saxpy, "\n"), 40)
 
-	const module = "github.com/ferry/ferry"
 	checkout, err := filepath.Abs("..")
 	require.NoError(t, err)
 	dir := t.TempDir()

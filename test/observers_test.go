@@ -40,7 +40,7 @@ func TestEachBitOfTheInfoMaskLogsItsOwnLines(t *testing.T) {
 		"4":    `pointer mappings after block at \S*observed.c:7:1:\n.*Host Ptr.*\n(.* a\n)?.* 8 +2 +0 +b\n`,
 		"8":    `(?s)Creating new map entry with HstPtrBase=.*Size=16, DynRefCount=1, HoldRefCount=0, Name=a\n.*Removing map entry with .*Name=a\n`,
 		"0x10": `Launching kernel __omp_offloading_\w+_main_l7 with \[2,1,1\] blocks`,
-		" 32 ": `(?s)Copying data from host to device, HstPtr=.*Size=16, Name=a\n.*Copying data from device to host, `,
+		"\t32": `(?s)Copying data from host to device, HstPtr=.*Size=16, Name=a\n.*Copying data from device to host, `,
 		"064":  `omptarget device 0 info: variable absent does not have a valid device counterpart\n`,
 	}
 	everything := onFerry(t, []string{"LIBOMPTARGET_INFO=-1"}, program).requireSuccess(t).stderr

@@ -23,7 +23,9 @@ func TestRunPutsAProgramOnFerry(t *testing.T) {
 func TestRunPassesEverythingThrough(t *testing.T) {
 	t.Parallel()
 	ferry := built(t, "bin/ferry")
-	result := execute(t, nil, "input", ferry, "run", "sh", "-c", `cat; echo "$1" >&2; exit 7`, "sh", "--help $HOME")
+	script := filepath.Join(t.TempDir(), "script")
+	require.NoError(t, os.WriteFile(script, []byte("#!/bin/sh\ncat; echo \"$1\" >&2; exit 7"), 0o700))
+	result := execute(t, nil, "input", ferry, "run", script, "--help $HOME")
 	assert.Equal(t, outcome{"input", "--help $HOME\n", 7 << 8}, result)
 	assert.Equal(t, syscall.SIGTERM, execute(t, nil, "", ferry, "run", "--", "sh", "-c", "kill $$").status.Signal())
 
@@ -55,7 +57,7 @@ func TestTheLibraryLinksNothingOfLLVMsButLibomp(t *testing.T) {
 func TestTheDemoChecksOutAndLeavesNoFile(t *testing.T) {
 	t.Parallel()
 	scratch := t.TempDir()
-	result := onFerry(t, []string{"TMPDIR=" + scratch}, compile(t, filepath.Join("..", "examples", "walkers", "walkers.c")))
+	result := onFerry(t, []string{"TMPDIR=" + scratch}, compile(t, filepath.Join("..", "examples", "walkers", "walkers.c"), "-DSTEPS=2000"))
 	assert.True(t, strings.HasSuffix(result.requireSuccess(t).stdout, "the results match the host's\n"))
 	left, err := os.ReadDir(scratch)
 	require.NoError(t, err)

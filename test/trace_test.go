@@ -5,6 +5,7 @@ package test
 import (
 	"bufio"
 	"encoding/json"
+	"io"
 	"os/exec"
 	"path/filepath"
 	"strconv"
@@ -70,8 +71,8 @@ func TestTraceAttachesAndLeavesTheProgramRunning(t *testing.T) {
 			}
 			require.Contains(t, lines.Text(), want)
 			require.NoError(t, tracer.Process.Signal(signal))
-			for lines.Scan() { //nolint:revive // reads to the end
-			}
+			_, err = io.Copy(io.Discard, reports)
+			require.NoError(t, err)
 			assert.Equal(t, signal == syscall.SIGINT, tracer.Wait() == nil)
 		}
 		require.NoError(t, input.Close())

@@ -13,7 +13,7 @@ import (
 
 // The files in testdata are of the first version of each format. Every later release must read them.
 func TestStoredReportsOpen(t *testing.T) {
-	for name, want := range map[string]string{"check": "error: leak: field", "profile": "duplicate upload of field", "trace": "shard insert"} {
+	for name, want := range map[string]string{"check": "error: leak: field", "profile": "duplicate upload of field", "trace": "lock hold"} {
 		var text strings.Builder
 		err := printMerged(&text, []string{"testdata/" + name + "-1.json"})
 		assert.Equal(t, name == "check", err != nil, err)

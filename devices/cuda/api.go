@@ -8,7 +8,7 @@ var (
 	cuDeviceGetCount          = declare("cuDeviceGetCount")
 	cuDeviceGet               = declare("cuDeviceGet")
 	cuDeviceGetName           = declare("cuDeviceGetName")
-	cuDeviceGetUuid           = declare("cuDeviceGetUuid_v2")
+	cuDeviceGetUUID           = declare("cuDeviceGetUuid_v2")
 	cuDeviceGetAttribute      = declare("cuDeviceGetAttribute")
 	cuDeviceTotalMem          = declare("cuDeviceTotalMem_v2")
 	cuDeviceCanAccessPeer     = declare("cuDeviceCanAccessPeer")

@@ -55,7 +55,7 @@ func (f *function) find(library unsafe.Pointer) bool {
 
 var loadLibrary = sync.OnceValue(func() error {
 	var library unsafe.Pointer
-	if problem := C.open_driver(&library); problem != nil {
+	if problem := C.open_driver(&library); problem != nil { //nolint:gocritic // of the code that cgo writes
 		defer C.free(unsafe.Pointer(problem))
 		return fmt.Errorf("the NVIDIA driver is not installed: %s", C.GoString(problem))
 	}

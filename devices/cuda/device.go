@@ -66,7 +66,7 @@ func describe(ordinal int) (*device, error) {
 	d.residentWarps = attribute(deviceProcessors) * attribute(deviceProcessorThreads) / d.warp
 
 	name, nameErr := get[[256]byte](noContext, cuDeviceGetName, 255, d.handle)
-	id, idErr := get[[16]byte](noContext, cuDeviceGetUuid, d.handle)
+	id, idErr := get[[16]byte](noContext, cuDeviceGetUUID, d.handle)
 	memory, memoryErr := get[uint64](noContext, cuDeviceTotalMem, d.handle)
 	text, _, _ := bytes.Cut(name[:], []byte{0})
 	d.totalMemory = memory

@@ -7,7 +7,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { THREADS = 16, WALKERS = 8, STEPS = 20000, SITES = 1 << 20 };
+#ifndef STEPS
+#define STEPS 20000
+#endif
+
+enum { THREADS = 16, WALKERS = 8, SITES = 1 << 20 };
 
 struct walker {
   uint64_t random;
@@ -55,6 +59,7 @@ int main(void) {
     }
   }
   double seconds = omp_get_wtime() - began;
+#pragma omp target exit data map(release : table[0 : SITES])
 
   for (int thread = 0; thread < THREADS; thread++) {
     struct walker expected[WALKERS];

@@ -68,3 +68,15 @@ func offHeap(t *testing.T, words []uint64) uintptr {
 	copy(unsafe.Slice((*uint64)(unsafe.Pointer(&pages[0])), len(words)), words)
 	return uintptr(unsafe.Pointer(&pages[0]))
 }
+
+func TestAbsurdDescriptorsAreRefused(t *testing.T) {
+	for want, words := range map[string][]uint64{
+		"the limit is 4096":         {1 << 20, 0, 0, 0},
+		"claims -1 images":          {1<<32 - 1, 0, 0, 0},
+		"table of -32 bytes":        {0, 0, 64, 32},
+		"in neither clang 19's for": {0, 0, 64, 97},
+	} {
+		_, err := ReadDescriptor(offHeap(t, words))
+		assert.ErrorContains(t, err, want)
+	}
+}

@@ -3,6 +3,7 @@ package check
 import (
 	"bytes"
 	"slices"
+	"time"
 
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/event"
@@ -22,12 +23,13 @@ type block struct {
 	usable span // the data and the guard zones
 	data   span
 
-	owner   *strictDriver
-	name    string
-	device  int
-	entry   *mapping.Entry // if a map made it
-	history []step
-	freedAt *event.Place
+	owner      *strictDriver
+	name       string
+	device     int
+	entry      *mapping.Entry // if a map made it
+	history    []step
+	freedAt    *event.Place
+	restsUntil time.Time
 
 	isStrict, isPaged, isPrivate, isWatched, wasUploaded bool
 	swallowed                                            *event.Place // the last map(from) that copied nothing

@@ -25,17 +25,18 @@ type Options struct {
 type Checker struct {
 	Options
 
-	mu       probe.Mutex
-	blocks   btree.Map[devices.Addr, *block] // live and lately freed, by the end of their extent
-	freed    []*block
-	paged    int // blocks with pages of their own
-	findings map[findingKey]*Finding
-	report   Report
-	news     bool
-	lines    event.Lines
-	launches map[event.Place]int
-	running  []*run
-	traps    traps
+	mu        probe.Mutex
+	blocks    btree.Map[devices.Addr, *block] // live and lately freed, by the end of their extent
+	freed     []*block
+	paged     int // blocks with pages of their own
+	findings  map[findingKey]*Finding
+	report    Report
+	news      bool
+	mentioned []string // the formats of report.Unchecked
+	lines     event.Lines
+	launches  map[event.Place]int
+	running   []*run
+	traps     traps
 }
 
 type findingKey struct {
@@ -84,8 +85,8 @@ func (c *Checker) add(key findingKey, b *block, format string, args []any) {
 }
 
 func (c *Checker) unchecked(format string, args ...any) {
-	if text := fmt.Sprintf(format, args...); !slices.Contains(c.report.Unchecked, text) {
-		c.report.Unchecked = append(c.report.Unchecked, text)
+	if !slices.Contains(c.mentioned, format) {
+		c.mentioned, c.report.Unchecked = append(c.mentioned, format), append(c.report.Unchecked, fmt.Sprintf(format, args...))
 	}
 }
 

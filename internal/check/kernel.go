@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/event"
@@ -51,7 +52,7 @@ func (c *Checker) launch(e *event.Event) (after func()) {
 	c.launches[r.at]++
 	for _, b := range r.blocks {
 		b.remember(e.Site, "used by a kernel")
-		if marks, host := b.suspects(); marks != nil && watches && b.isPaged {
+		if marks, host := c.compare(b, c.launches[r.at]); marks != nil && watches && b.isPaged {
 			stops = append(stops, c.watch(b, r.at, marks, host, accesses))
 		} else if word := b.firstStale(marks); word >= 0 {
 			c.note(stale, r.at, b, "the host has changed byte %d since it was last copied, and a kernel may read it", word)
@@ -100,6 +101,23 @@ func (c *Checker) checkArgument(site *event.Site, it *event.Item, arg *uint64, r
 		c.note(unmapped, r.at, &block{name: it.Name}, "the kernel gets a pointer to memory that is not mapped")
 	}
 	return nil
+}
+
+// A larger block is compared with the host at a directive's first launches, and then only
+// as often as keeps the comparing to a fifth of the time.
+const alwaysCompared, firstLaunches, restPerScan = 64 << 10, 16, 4
+
+func (c *Checker) compare(b *block, launches int) (marks, host []byte) {
+	if b.data.size() <= alwaysCompared {
+		return b.suspects()
+	}
+	began := time.Now()
+	if launches > firstLaunches && began.Before(b.restsUntil) {
+		c.unchecked("After a directive's first %d launches, blocks over %d KiB were checked for stale data only at some.", firstLaunches, alwaysCompared>>10)
+		return nil, nil
+	}
+	defer func() { b.restsUntil = time.Now().Add(restPerScan * time.Since(began)) }()
+	return b.suspects()
 }
 
 // suspects marks the words that the device has not changed and the host has, and those that

@@ -91,11 +91,12 @@ func (q *strictQueue) Alloc(size uint64) (address devices.Addr, err error) {
 	c := q.driver.checker
 	c.locked(func() {
 		b := &block{owner: q.driver, isStrict: true, isPaged: c.paged < maxPaged}
-		if c.MemoryCap > 0 && size > c.MemoryCap-q.driver.inUse {
+		switch {
+		case c.MemoryCap > 0 && size > c.MemoryCap-q.driver.inUse:
 			err = fmt.Errorf("%w: %d bytes are in use, and the cap is %d", devices.ErrOutOfMemory, q.driver.inUse, c.MemoryCap)
-		} else if b.isPaged {
+		case b.isPaged:
 			address, err = c.mapPages(b, size)
-		} else {
+		default:
 			c.unchecked("Only guard zones protect the blocks beyond the first %d.", maxPaged)
 			address, err = q.padded(b, size)
 		}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/event"
+	"github.com/ferry/ferry/internal/yield"
 	"github.com/ferry/ferry/mapping"
 	"github.com/ferry/ferry/queue"
 	"github.com/ferry/ferry/shadow"
@@ -93,6 +94,7 @@ func (c *Construct) create(it *item) bool {
 	if !inserted {
 		return false
 	}
+	yield.Point("construct: inserted")
 	it.use = c.addUse(e, spec.Refs, it.label, true)
 	c.created++
 	if spec.Storage == mapping.Allocated {

@@ -43,7 +43,7 @@ func SkipStartupCheck(copyInC func(dst, src unsafe.Pointer)) (spared bool) {
 
 // ballast is never touched, so it takes no memory. It keeps the collector from tracing
 // a small table again after every 4 MiB of short-lived entries (bench -w churn).
-var ballast []byte
+var ballast []byte //nolint:unused // being reachable is its job
 
 // Prepare is called once, at the start.
 func Prepare() { ballast = make([]byte, 16<<20) }

@@ -47,7 +47,7 @@ type page struct {
 
 func (p *page) line(flag uint32, format string, args ...any) {
 	if p.flags&flag != 0 {
-		fmt.Fprintf(p, "omptarget device %d info: "+format+"\n", append([]any{p.site.Device}, args...)...)
+		fmt.Fprintf(&p.Builder, "omptarget device %d info: "+format+"\n", append([]any{p.site.Device}, args...)...)
 	}
 }
 

@@ -14,18 +14,32 @@ const Soname = "libomptarget.so.22.1"
 
 var sonames = []string{Soname, "libomptarget.so.19.1"}
 
-// Dir returns the folder that holds the library, which lies beside the running
-// executable's own.
+// ownName is a name that only ferry's library has.
+const ownName = "libferry-omptarget.so"
+
+// Dir returns the folder that holds the library: one beside the running executable's, or else one
+// in the user's cache. It builds the library there if need be, as go install cannot.
 func Dir() (string, error) {
 	executable, err := os.Executable()
 	if err != nil {
 		return "", err
 	}
-	dir := filepath.Join(filepath.Dir(filepath.Dir(executable)), "lib")
-	if _, err := os.Stat(filepath.Join(dir, Soname)); err != nil {
-		return "", fmt.Errorf("the runtime library is missing (make builds it): %w", err)
+	lib := filepath.Join(filepath.Dir(filepath.Dir(executable)), "lib")
+	for _, dir := range []string{filepath.Join(lib, "ferry"), lib} {
+		if holdsLibrary(dir) {
+			return dir, nil
+		}
+	}
+	dir, err := cached()
+	if err != nil {
+		return "", fmt.Errorf("the runtime library is not in %s, and cannot be built: %w", lib, err)
 	}
 	return dir, nil
+}
+
+func holdsLibrary(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, ownName))
+	return err == nil
 }
 
 // Environment returns env with dir first in the dynamic loader's search path.

@@ -58,4 +58,4 @@ func EnvironmentFor(program, dir string, env []string) (_ []string, warning stri
 }
 
 // preloading names the library by a link that only ferry's folder has, since LD_PRELOAD cannot hold a space.
-func preloading(env []string) []string { return prepend(env, "LD_PRELOAD", "libferry-omptarget.so") }
+func preloading(env []string) []string { return prepend(env, "LD_PRELOAD", ownName) }

@@ -2,5 +2,8 @@
 
 package yield
 
-// Enabled reports whether this build has yield points, and Racing whether it has the race detector.
-const Enabled, Racing = true, true
+// Whether this build has yield points, and the race detector.
+const (
+	Enabled = true
+	Racing  = true
+)

@@ -1,0 +1,21 @@
+//go:build amd64
+
+package goruntime
+
+import (
+	"runtime"
+	"testing"
+	"unsafe"
+
+	"github.com/stretchr/testify/assert"
+)
+
+// The record must be the thread's own, and without a call of C nothing in it may be taken for the count.
+func TestNothingIsChangedUnlessTheCountIsFound(t *testing.T) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	other := make(chan *Record)
+	go func() { other <- threadRecord() }()
+	assert.NotSame(t, threadRecord(), <-other)
+	assert.False(t, SkipStartupCheck(func(dst, src unsafe.Pointer) { *(*Record)(dst) = *(*Record)(src) }))
+}
