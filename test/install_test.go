@@ -77,7 +77,7 @@ func TestTheCommandsOfTheReadme(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	require.NoError(t, os.Symlink(built(t, ""), dir+"/build"))
-	require.NoError(t, os.WriteFile(dir+"/app.c", []byte(readFile(t, failsOnLLVM)), 0o600))
+	require.NoError(t, os.WriteFile(dir+"/app.c", []byte(readFile(t, "programs/mapping/same_item_to_and_from.c")), 0o600))
 	commands := regexp.MustCompile("(?s)```sh\n(clang-22 .*?)```").FindStringSubmatch(readFile(t, "../README.md"))
 	require.NotNil(t, commands)
 	assert.Contains(t, shell(t, `cd "$1"; `+commands[1], dir), "ferry check: findings: 0")

@@ -81,7 +81,7 @@ void __tgt_ferry_loader_lock(void) __attribute__((ifunc("run_locked_work")));
 
 void ferry_with_loader_lock(uintptr_t handle) {
   locked_work = handle;
-  (void)dlsym(RTLD_DEFAULT, "__tgt_ferry_loader_lock");
+  if (!dlsym(RTLD_DEFAULT, "__tgt_ferry_loader_lock")) ferry_die("the dynamic loader cannot find ferry's own symbols");
 }
 
 int __tgt_get_num_devices(void) { return ferry_device_count; }

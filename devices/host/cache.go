@@ -15,8 +15,9 @@ const (
 	cachedClasses  = 8 + 4*(17-7)
 )
 
-// batchLen is how many blocks move between a cache and the heap at a time.
-func batchLen(class int) int { return int(max(2, 16<<10/pool.ClassSize(class))) }
+// batchLen is how many blocks move between a cache and the heap at a time. Each
+// thread keeps up to two batches of each class on each device, so they are small.
+func batchLen(class int) int { return int(max(2, 4<<10/pool.ClassSize(class))) }
 
 // A cache holds one queue's free blocks, so most allocations touch nothing
 // shared. The lists are outside the blocks, where no kernel can overrun them.

@@ -16,6 +16,7 @@ typedef struct {
 #pragma omp declare mapper(list l) map(l, l.data[0 : l.length])
 
 static atomic_long next = 1L << 44;
+static pthread_barrier_t all_alive;
 static long common[16] = {1};
 
 static void *work(void *device) {
@@ -33,6 +34,7 @@ static void *work(void *device) {
     omp_target_free(block, omp_get_default_device());
     munmap(l, SIZE);
   }
+  pthread_barrier_wait(&all_alive);
   return NULL;
 }
 
@@ -44,6 +46,7 @@ static int count(const char *path) {
 }
 
 int main(int argc, char **argv) {
+  pthread_barrier_init(&all_alive, NULL, THREADS);
   for (double end = omp_get_wtime() + atof(argv[1]); omp_get_wtime() < end;) {
     pthread_t threads[THREADS];
     for (long i = 0; i < THREADS; i++) pthread_create(&threads[i], NULL, work, (void *)(i % 4));

@@ -1,6 +1,8 @@
 // The OpenMP workloads of bench. One binary runs on any libomptarget. Each checks its result.
 #include "harness.h"
 
+// NOLINTBEGIN(clang-analyzer-deadcode.DeadStores): it does not see the uses in clauses
+
 enum { INPUTS = 3, MAX_THREADS = 1024, TREE = 1000, WALKERS = 64, BATCH = 64 };
 
 static long *table, *common[INPUTS], *page;
@@ -97,14 +99,16 @@ static void miss(struct thread *t) { look_up(t, 6, 0); }
 static void wide(struct thread *t) {
 #define DECLARE(I) long *p##I = ones(n);
 #define SECTION(I) , p##I [0:n]
-#define ADD(I) +p##I[0]
+#define ADD(I) sum += p##I[0];
 #define FREE(I) free(p##I);
   long n = options.most, sum = 0;
   EACH(DECLARE)
 #pragma omp target data map(tofrom : sum EACH(SECTION))
   while (more(t)) {
 #pragma omp target map(tofrom : sum EACH(SECTION))
-    sum += 0 EACH(ADD);
+    {
+      EACH(ADD)
+    }
   }
   check(sum == 16 * t->ops, "wide");
   EACH(FREE)
@@ -224,3 +228,5 @@ int main(int argc, char **argv) {
   check(workload, "the arguments: bench starts this program");
   serve(argv + 2);
 }
+
+// NOLINTEND(clang-analyzer-deadcode.DeadStores)
