@@ -88,6 +88,6 @@ func TestTraceNamesWhatIsMissing(t *testing.T) {
 		command = append([]string{"setpriv", "--bounding-set=-all"}, command...)
 	}
 	result := execute(t, nil, "", command...)
-	assert.Contains(t, result.stderr, "CAP_BPF")
+	assert.Regexp(t, "CAP_BPF|CONFIG_BPF", result.stderr)
 	assert.Empty(t, result.stdout, "the program ran untraced")
 }

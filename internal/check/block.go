@@ -90,6 +90,12 @@ const maxFreed = 4096
 
 func (c *Checker) retire(b *block, at event.Place) {
 	b.freedAt, b.entry, b.onDevice, b.onHost = &at, nil, nil, nil
+	if !b.isStrict { // a strict block is queued once its driver is through with it
+		c.queueFreed(b)
+	}
+}
+
+func (c *Checker) queueFreed(b *block) {
 	if c.freed = append(c.freed, b); len(c.freed) > maxFreed {
 		oldest := c.freed[0]
 		c.freed[0], c.freed = nil, c.freed[1:]
@@ -112,7 +118,7 @@ func (b *block) transferred(e *event.Event) {
 	}
 	if offset := uint64(e.Device - b.data.begin); b.onDevice != nil && e.Entry == b.entry {
 		copy(b.onDevice[offset:], raw.Bytes(e.Device, e.Size))
-		copy(b.onHost[offset:], e.HostBytes())
+		copy(b.onHost[offset:], e.Entry.Bytes(e.Host))
 	}
 }
 

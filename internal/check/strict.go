@@ -159,6 +159,7 @@ func (q *strictQueue) Free(address devices.Addr, size uint64) {
 		} else {
 			q.Queue.Free(b.usable.begin, b.usable.size())
 		}
+		c.queueFreed(b)
 	})
 }
 

@@ -7,7 +7,6 @@ import (
 
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/abi"
-	"github.com/ferry/ferry/internal/raw"
 	"github.com/ferry/ferry/mapping"
 )
 
@@ -138,12 +137,4 @@ func (s *Site) Note(e *Event) {
 	if s != nil {
 		s.Begin(e)(nil)
 	}
-}
-
-// HostBytes returns the host's side of a transfer.
-func (e *Event) HostBytes() []byte {
-	if e.Entry != nil {
-		return e.Entry.Bytes(e.Host)
-	}
-	return raw.Bytes(e.Host.Begin, e.Host.Size())
 }

@@ -81,8 +81,8 @@ func (p *Profiler) Observe(e *event.Event) (ended func()) {
 	return func() {
 		took := time.Since(began)
 		var hash uint64
-		if e.Err == nil && (e.Kind == event.Upload || e.Kind == event.Download) {
-			hash = maphash.Bytes(p.seed, e.HostBytes())
+		if e.Err == nil && e.Entry != nil && (e.Kind == event.Upload || e.Kind == event.Download) {
+			hash = maphash.Bytes(p.seed, e.Entry.Bytes(e.Host))
 		}
 		p.mu.Lock("profile")
 		defer p.mu.Unlock()

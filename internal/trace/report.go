@@ -180,7 +180,7 @@ func (r *Report) Method() string {
 	}
 	method, cost := "Every event is counted.", r.Hits*r.HitCost
 	if r.Runtime == LLVM {
-		method = fmt.Sprintf("Waits are all the sleeps in the kernel. Holds are only those seen in windows of %s in all,\n"+
+		method = fmt.Sprintf("Waits are all those that reached the kernel. Holds are only those seen in windows of %s in all,\n"+
 			"and are upper bounds: each includes the hits of two probes or more, which also lengthen the waits.", units.Time(r.Windows))
 	} else if cost += events * r.TimingCost; r.SampleRate > 1 {
 		method = fmt.Sprintf("Events of %s or more are all counted. One in %d of the others is sampled, and counts and totals are scaled.",

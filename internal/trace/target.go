@@ -26,7 +26,7 @@ type target struct {
 }
 
 func findTarget(o Options) (*target, error) {
-	t, dir := &target{pid: o.PID}, fmt.Sprint("/proc/", o.PID)
+	t, dir := &target{pid: o.PID, innerPID: o.PID}, fmt.Sprint("/proc/", o.PID)
 	status, err := os.ReadFile(dir + "/status")
 	if err != nil {
 		return nil, fmt.Errorf("there is no process %d", o.PID)

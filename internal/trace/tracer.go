@@ -102,7 +102,7 @@ func (t *Tracer) own(resource io.Closer, err error, action string) {
 	case errors.Is(err, os.ErrPermission) && !byVerifier:
 		t.err = fmt.Errorf("%w: it may not %s. Use sudo, or give it CAP_BPF, CAP_PERFMON, CAP_SYS_ADMIN and CAP_SYS_PTRACE; "+
 			"a container needs those from its host", ErrRefused, action)
-	case errors.Is(err, ebpf.ErrNotSupported) || errors.Is(err, unix.ENOSYS):
+	case errors.Is(err, ebpf.ErrNotSupported) || errors.Is(err, unix.ENOSYS) || unix.Access("/sys/bus/event_source/devices/uprobe", unix.F_OK) != nil:
 		t.err = fmt.Errorf("%w: cannot %s: %w. It takes Linux 5.7 or later, with CONFIG_BPF_SYSCALL, CONFIG_BPF_EVENTS, "+
 			"CONFIG_UPROBE_EVENTS and CONFIG_FTRACE_SYSCALLS", ErrRefused, action, err)
 	default:
