@@ -1,6 +1,8 @@
 # Run `make` to build, `make demo` to see it work and `make test` to test it.
 PREFIX ?= /usr/local
 SOAK ?= 10m
+SHORT := -short
+RACY := . ./actors ./queue ./mapping ./devices/host ./internal/construct
 OFFLOAD := -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu
 CLANG_PACKAGES := clang-22 clang-tools-22 libomp-22-dev liboffload-22-dev
 TEST_PACKAGES := $(CLANG_PACKAGES) libstdc++-12-dev clang-19 clang-tools-19 libomp5-19 flang-22 gdb \
@@ -10,7 +12,7 @@ TEST_PACKAGES := $(CLANG_PACKAGES) libstdc++-12-dev clang-19 clang-tools-19 libo
 export GOFLAGS += -trimpath
 export DESTINATION := $(DESTDIR)$(PREFIX)
 
-.PHONY: all library tools demo install dist test soak lint gpu-bundle clean
+.PHONY: all library tools demo install dist test test-all soak lint gpu-bundle clean
 all: library tools
 
 library:
@@ -32,16 +34,21 @@ dist: all
 	rm -rf build/dist
 	scripts/dist build/dist
 
-test: all
-	@scripts/need $(TEST_PACKAGES)
-	go test -vet=off -race -count=1 $$(go list ./... | grep -v '/test$$')
-	go test -vet=off -count=1 -tags ferry_yield -run Interleaving ./mapping ./internal/construct
-	GOGC=1 go test -vet=off -count=1 -run TestDeep .
-	go test -vet=off -count=1 -timeout 20m ./test
+# The packages install while the race detector's build, which needs none of them, goes on.
+test:
+	@scripts/need gcc libc6-dev
+	scripts/need $(TEST_PACKAGES) & go test -vet=off -count=1 -race -skip 'Interleaving|Soak' $(RACY); tested=$$?; wait $$! && exit $$tested
+	go test -vet=off -count=1 -tags ferry_yield $$(go list ./... | grep -vE '/(test|ferry|actors|queue|devices/host)$$')
+	$(MAKE) all
+	go test -vet=off -count=1 -timeout 20m $(SHORT) ./test
+
+# As test, with the slow ones of packaging, other systems and more GPU programs.
+test-all:
+	$(MAKE) test SHORT=
+	GOGC=1 GOEXPERIMENT=cgocheck2 go test -count=1 -run TestDeep .
 
 soak: all
 	@scripts/need $(CLANG_PACKAGES)
-	GOGC=1 GOEXPERIMENT=cgocheck2 go test -count=1 -run TestDeep .
 	SOAK=$(SOAK) go test -count=1 -timeout 0 -v -run TestSoak ./internal/construct ./test
 
 lint: build/lint/bin/golangci-lint
@@ -62,10 +69,11 @@ build/llvm19:
 	ln -s /usr/lib/llvm-22/lib/libomp.so $@/libomp.so
 	echo '!<arch>' >$@/libomptarget.devicertl.a
 
+# It is never unloaded, as LLVM closes it while its threads run.
 build/simulator/libcuda.so.1: $(wildcard test/simulator/*)
 	@scripts/need-nvptx
 	@mkdir -p $(@D)
-	clang-19 -O1 -g -shared -fPIC -D_GNU_SOURCE -Wall -Wextra -Werror -Wno-unused-parameter -Wl,-Bsymbolic,-soname,libcuda.so.1 \
+	clang-19 -O1 -g -shared -fPIC -D_GNU_SOURCE -Wall -Wextra -Werror -Wno-unused-parameter -Wl,-z,nodelete,-Bsymbolic,-soname,libcuda.so.1 \
 	  -isystem build/nvptx/cuda/include $(filter %.c,$^) -o $@
 	@ln -sf libcuda.so.1 $(@D)/libcuda.so
 

@@ -149,6 +149,7 @@ func TestImportsFollowTheLayers(t *testing.T) {
 }
 
 func TestTheGoLibraryTypeChecksForArm(t *testing.T) {
+	slow(t)
 	t.Parallel()
 	for _, system := range []string{"linux", "darwin"} {
 		env := []string{"GOOS=" + system, "GOARCH=arm64", "CGO_ENABLED=0"}

@@ -85,6 +85,9 @@ func TestTheCUDADriverAndItsExampleOnTheSimulator(t *testing.T) {
 func TestProgramsOnTheSimulator(t *testing.T) {
 	for name := range strings.FieldsSeq(readFile(t, "gpu/programs") + "device/memcpy_rect.c") {
 		t.Run(name, func(t *testing.T) {
+			if !regexp.MustCompile(`gpu/|declare_target|nested_mappers|depend_chain|rect`).MatchString(name) {
+				slow(t)
+			}
 			t.Parallel()
 			p := readProgram(t, "programs/"+name)
 			twins := twinsIn(t, hostImage(t, compile19(t, p.path, p.flags(t)...)))

@@ -54,6 +54,12 @@ func needs(t *testing.T, tools ...string) {
 	}
 }
 
+func slow(t *testing.T) {
+	if testing.Short() {
+		t.Skip("this one is slow; make test-all runs it")
+	}
+}
+
 var compilers = map[string]string{".c": "clang-22", ".cpp": "clang++-22", ".f90": "flang-22"}
 
 var offloadFlags = []string{"-O1", "-g", "-fopenmp", "-fopenmp-version=60", "-fopenmp-targets=x86_64-pc-linux-gnu"}

@@ -27,6 +27,7 @@ func shell(t *testing.T, script string, args ...string) string {
 }
 
 func TestThePackagesWorkFromAPathWithSpaces(t *testing.T) {
+	slow(t)
 	t.Parallel()
 	needs(t, "dpkg-deb", "cmake", "pkg-config")
 	dir, program := filepath.Join(t.TempDir(), "a b"), compile(t, failsOnLLVM)
@@ -50,6 +51,7 @@ func TestThePackagesWorkFromAPathWithSpaces(t *testing.T) {
 }
 
 func TestGoInstallBuildsTheLibraryAtTheFirstRun(t *testing.T) {
+	slow(t)
 	t.Parallel()
 	needs(t, "git")
 	output := shell(t, `module=github.com/ferry/ferry

@@ -30,11 +30,13 @@ func readFile(t *testing.T, path string) string {
 }
 
 func TestTheSchedulerExampleVerifiesItselfWithoutCgo(t *testing.T) {
+	slow(t)
 	t.Parallel()
 	assert.Contains(t, goCommand(t, "..", "run", "./examples/scheduler"), "matches gonum's")
 }
 
 func TestAnotherModuleCanRunTheSaxpyOfTheReadme(t *testing.T) {
+	slow(t)
 	t.Parallel()
 	saxpy := readFile(t, "../examples/saxpy/main.go")
 	assert.Contains(t, readFile(t, "../README.md"), saxpy)

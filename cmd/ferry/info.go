@@ -6,13 +6,13 @@ import (
 	"io"
 	"os"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
 	"github.com/ferry/ferry/internal/library"
 	"github.com/ferry/ferry/internal/omp"
 	"github.com/ferry/ferry/internal/settings"
+	"github.com/ferry/ferry/internal/units"
 )
 
 func infoCommand() *cobra.Command {
@@ -49,11 +49,7 @@ func printInfo(out io.Writer) error {
 		}
 	}
 
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	if _, err := io.WriteString(table, text.String()+strings.Join(problems, "")); err != nil {
-		return err
-	}
-	return table.Flush()
+	return units.WriteColumns(out, text.String()+strings.Join(problems, ""))
 }
 
 func listDevices(text *strings.Builder, code string, machine elf.Machine, inForce settings.Settings) {

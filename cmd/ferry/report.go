@@ -7,7 +7,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -134,7 +133,5 @@ func printRanks[R any, P mergeable[R]](out io.Writer, paths []string, header sto
 	if total > 0 && len(ranks) > 1 {
 		fmt.Fprintf(&text, "Imbalance: rank %d takes %.2f times the mean.\n", *busiest.header.Rank, float64(busiest.load)*float64(len(ranks))/total)
 	}
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	_, err = io.WriteString(table, text.String()+"\n")
-	return sum, errors.Join(err, table.Flush(), sum.WriteText(out))
+	return sum, errors.Join(units.WriteColumns(out, text.String()+"\n"), sum.WriteText(out))
 }

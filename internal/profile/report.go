@@ -8,7 +8,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/ferry/ferry/internal/abi"
 	"github.com/ferry/ferry/internal/event"
@@ -133,11 +132,7 @@ func (r *Report) WriteText(out io.Writer) error {
 	if !r.Complete {
 		text.WriteString("\nThe program ended without warning, so its last work is missing.\n")
 	}
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	if _, err := io.WriteString(table, text.String()); err != nil {
-		return err
-	}
-	return table.Flush()
+	return units.WriteColumns(out, text.String())
 }
 
 func (r *Report) writeRows(text *strings.Builder, title string, belongs func(kind string) bool) (shown []Row) {

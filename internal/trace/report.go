@@ -9,7 +9,6 @@ import (
 	"math/bits"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/ferry/ferry/internal/abi"
 	"github.com/ferry/ferry/internal/histogram"
@@ -144,11 +143,7 @@ func (r *Report) WriteText(out io.Writer) error {
 		s.writeDetails(&text)
 	}
 	fmt.Fprintf(&text, "\n%s\n", r.Method())
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	if _, err := io.WriteString(table, text.String()); err != nil {
-		return err
-	}
-	return table.Flush()
+	return units.WriteColumns(out, text.String())
 }
 
 func (s *Site) writeDetails(text *strings.Builder) {

@@ -3,7 +3,9 @@ package units
 
 import (
 	"fmt"
+	"io"
 	"strconv"
+	"text/tabwriter"
 )
 
 // Time writes nanoseconds with three digits.
@@ -27,4 +29,13 @@ func scaled(value, step float64, units ...string) string {
 		return fmt.Sprintf("%.0f%s", value, units[0])
 	}
 	return strconv.FormatFloat(value, 'g', 3, 64) + units[0]
+}
+
+// WriteColumns writes text whose cells end in tabs, aligned.
+func WriteColumns(out io.Writer, text string) error {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	if _, err := io.WriteString(table, text); err != nil {
+		return err
+	}
+	return table.Flush()
 }
