@@ -17,7 +17,7 @@ func TestTheCheckAndTheProfileOfAGoProgram(t *testing.T) {
 		unsafe.Slice(&Arg[[]int](team, 0)[0], 4)[3] = 1 // device memory, which is outside the Go heap
 		return nil
 	})
-	x, y := make([]int, 3), make([]int, 100)
+	x, y := make([]int, 3, 4), make([]int, 100) // aligned to 32 bytes, so the overrun lands in padding and not on the guard page
 	for range 3 {
 		require.NoError(t, rt.Device(0).Run(t.Context(), Target(overrun, Slice(To, x).Named("x"))))
 	}
