@@ -58,31 +58,29 @@ func (b *block) remember(site *event.Site, what string) {
 	b.history = append(b.history, s)
 }
 
-// blockAt returns the block in whose extent an address lies, or nil.
-func (c *Checker) blockAt(address devices.Addr) (found *block) {
+// blockAfter returns the first block whose extent ends above an address, or nil.
+func (c *Checker) blockAfter(address devices.Addr) (found *block) {
 	c.blocks.Ascend(address+1, func(_ devices.Addr, b *block) bool {
-		if b.extent.begin <= address {
-			found = b
-		}
+		found = b
 		return false
 	})
 	return found
 }
 
+// blockAt returns the block in whose extent an address lies, or nil.
+func (c *Checker) blockAt(address devices.Addr) *block {
+	if b := c.blockAfter(address); b != nil && b.extent.begin <= address {
+		return b
+	}
+	return nil
+}
+
 // insert adds a block in place of the freed ones whose addresses it has.
 func (c *Checker) insert(b *block) {
-	for {
-		var old *block
-		c.blocks.Ascend(b.extent.begin+1, func(_ devices.Addr, next *block) bool {
-			old = next
-			return false
-		})
-		if old == nil || old.extent.begin >= b.extent.end {
-			c.blocks.Set(b.extent.end, b)
-			return
-		}
+	for old := c.blockAfter(b.extent.begin); old != nil && old.extent.begin < b.extent.end; old = c.blockAfter(b.extent.begin) {
 		c.blocks.Delete(old.extent.end)
 	}
+	c.blocks.Set(b.extent.end, b)
 }
 
 // maxFreed bounds the freed blocks that are remembered, and whose addresses are not used again.
@@ -109,10 +107,12 @@ func (b *block) startCopies() {
 	}
 }
 
+var transferSteps = map[event.Kind]string{
+	event.Upload: "copied to the device", event.Download: "copied to the host", event.Copy: "copied on the device", event.Fill: "filled",
+}
+
 func (b *block) transferred(e *event.Event) {
-	b.remember(e.Site, map[event.Kind]string{
-		event.Upload: "copied to the device", event.Download: "copied to the host", event.Copy: "copied on the device", event.Fill: "filled",
-	}[e.Kind])
+	b.remember(e.Site, transferSteps[e.Kind])
 	if b.wasUploaded = b.wasUploaded || e.Kind == event.Upload; e.Kind == event.Download {
 		b.swallowed, b.askedBack = nil, false
 	}
