@@ -4,7 +4,7 @@ SOAK ?= 10m
 SHORT := -short
 RACY := . ./actors ./queue ./mapping ./devices/host ./internal/construct
 OFFLOAD := -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu
-CLANG_PACKAGES := clang-22 clang-tools-22 libomp-22-dev liboffload-22-dev
+CLANG_PACKAGES := clang-22 clang-tools-22 llvm-22 libomp-22-dev liboffload-22-dev
 TEST_PACKAGES := $(CLANG_PACKAGES) libstdc++-12-dev clang-19 clang-tools-19 libomp5-19 flang-22 gdb \
   openmpi-bin libopenmpi-dev cmake pkg-config git
 
@@ -12,7 +12,7 @@ TEST_PACKAGES := $(CLANG_PACKAGES) libstdc++-12-dev clang-19 clang-tools-19 libo
 export GOFLAGS += -trimpath
 export DESTINATION := $(DESTDIR)$(PREFIX)
 
-.PHONY: all library tools demo install dist test test-all soak lint gpu-bundle clean
+.PHONY: all library tools demo install dist test test-all test-fresh soak lint gpu-bundle clean
 all: library tools
 
 library:
@@ -46,6 +46,10 @@ test:
 test-all:
 	$(MAKE) test SHORT=
 	GOGC=1 GOEXPERIMENT=cgocheck2 go test -count=1 -run TestDeep .
+
+# Run this whenever a change needs another package: one that was installed by hand hides the gap.
+test-fresh:
+	scripts/test-fresh
 
 soak: all
 	@scripts/need $(CLANG_PACKAGES)
