@@ -121,9 +121,9 @@ func TestTheAPIOnlyGrows(t *testing.T) {
 
 // A package imports only those of the layers before its own.
 var layers = []string{
-	"internal/raw internal/yield internal/trace/probe internal/pool internal/histogram internal/units internal/stored internal/mpi internal/library " +
+	"internal/raw internal/yield internal/trace/probe internal/pool internal/histogram internal/units internal/stored internal/mpi internal/clang " +
 		"internal/goruntime internal/model devices shadow",
-	"internal/abi internal/nvptx queue internal/yield/explore internal/drivertest devices/host",
+	"internal/abi internal/library internal/nvptx queue internal/yield/explore internal/drivertest devices/host",
 	"mapping devices/cuda internal/settings internal/depend internal/fakedevice internal/trace",
 	"actors internal/event",
 	"internal/construct internal/info internal/ompt internal/check internal/profile",

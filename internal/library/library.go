@@ -9,10 +9,8 @@ import (
 	"strings"
 )
 
-// Soname is the name by which programs from clang 22 ask for the library.
+// Soname is the name of the library's file. The names by which other compilers' programs ask for it are links.
 const Soname = "libomptarget.so.22.1"
-
-var sonames = []string{Soname, "libomptarget.so.19.1"}
 
 // ownName is a name that only ferry's library has.
 const ownName = "libferry-omptarget.so"

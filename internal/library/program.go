@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/ferry/ferry/internal/clang"
 )
 
 var loadedLibrary = regexp.MustCompile(`(?m)^\s*(libomptarget\.so\S*) => (.*?)( \(0x[0-9a-f]+\))?$`)
@@ -43,18 +45,22 @@ func EnvironmentFor(program, dir string, env []string) (_ []string, warning stri
 		return env, fmt.Sprintf("%q is linked statically, so it cannot load ferry", program), nil
 	}
 	list := listLibraries(program, env)
-	switch match := loadedLibrary.FindStringSubmatch(list); {
-	case match == nil && strings.Contains(list, "libgomp.so"):
-		warning = fmt.Sprintf("%q uses GCC's libgomp, which ferry does not replace: build it with clang or flang", program)
-	case match == nil:
-		warning = fmt.Sprintf("%q has no offload code, so only what it starts or opens can use ferry", program)
-	case !slices.Contains(sonames, match[1]):
-		warning = fmt.Sprintf("%q asks for %s, and ferry replaces only %s", program, match[1], strings.Join(sonames, " and "))
-	case !strings.HasPrefix(match[2], dir+"/"):
-		// An rpath comes before LD_LIBRARY_PATH, but not before a library that is loaded already.
+	asked := loadedLibrary.FindAllStringSubmatch(list, -1) // one for each version among the program's files
+	if asked == nil && strings.Contains(list, "libgomp.so") {
+		return env, fmt.Sprintf("%q uses GCC's libgomp, which ferry does not replace: build it with clang or flang", program), nil
+	} else if asked == nil {
+		return env, fmt.Sprintf("%q has no offload code, so only what it starts or opens can use ferry", program), nil
+	}
+	for _, match := range asked {
+		if !slices.ContainsFunc(clang.Releases, func(r clang.Release) bool { return r.Soname == match[1] }) {
+			return env, fmt.Sprintf("%q asks for %s, and ferry replaces only the library of %s", program, match[1], clang.Known()), nil
+		}
+	}
+	// An rpath comes before LD_LIBRARY_PATH, but not before a library that is loaded already.
+	if slices.ContainsFunc(asked, func(match []string) bool { return !strings.HasPrefix(match[2], dir+"/") }) {
 		env = preloading(env)
 	}
-	return env, warning, nil
+	return env, "", nil
 }
 
 // preloading names the library by a link that only ferry's folder has, since LD_PRELOAD cannot hold a space.
