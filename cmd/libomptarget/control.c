@@ -28,9 +28,21 @@ void __tgt_init_all_rtls(void) {
 }
 
 void __tgt_register_requires(int64_t flags) {
+  if (ferry_forked) return;
   ferry_enter();
   ferry_check(ferryRequire(flags));
 }
+
+size_t omp_get_gprivate_limit(int device, int access_group) {
+  enum { CONTENTION_GROUP = 0 };  // no other group has such memory
+  GoUint64 bytes = 0;
+  ferry_enter();
+  if (access_group == CONTENTION_GROUP) ferry_check(ferryTeamMemoryLimit(device, &bytes));
+  return bytes;
+}
+
+// The callback serves the calls that GPU code makes to the host. No image that makes any is loaded.
+void __tgt_register_rpc_callback(unsigned (*callback)(void *port, unsigned lanes)) {}
 
 enum { INVALID_DEVICE = -2 };
 

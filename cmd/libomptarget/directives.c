@@ -33,7 +33,6 @@ int ferry_run(struct ferry_call *call) {
 
   uint64_t component_ends[call->maps.count + 1], args[call->maps.count + 2];
   if (call->maps.mappers) ferry_expand_mappers(call, &thread->components, component_ends);
-  args[0] = UINT64_MAX;  // the leading argument, for which a host device has no use
   call->args = args + 1;
   int status = ferry_check(ferryDo(call));
   if (status == FERRY_OK && call->entry) {
@@ -52,26 +51,30 @@ struct kernel_args {
   uint32_t teams[3], threads[3], shared_bytes;
 };
 
-enum { KERNEL_NOWAIT = 1, KERNEL_CUDA = 2 };
+enum { KERNEL_NOWAIT = 1, KERNEL_CUDA = 2, FALLBACK_SHIFT = 2, FALLBACK_MASK = 3 };
+
+uint32_t ferry_launch_versions;
 
 static inline int run_kernel(void *ident, void *caller, int64_t device, int32_t teams, int32_t threads, void *region_id,
                              const struct kernel_args *args) {
-  if (args->version > FERRY_LEADING_ARGUMENT)
-    ferry_die("a launch of version %u is not supported: ferry runs programs from LLVM 19 to 22", args->version);
   struct ferry_call call = {
       .ident = ident,
       .caller = caller,
       .device = device,
       .directive = FERRY_TARGET,
-      .maps = {args->count, args->bases, args->begins, args->sizes, args->types, args->names, args->mappers},
       .region_id = region_id,
-      .trips = args->trips,
       .shape = {.teams = {teams}, .threads = {threads}, .version = args->version},
   };
+  // Nothing more can be read of an unknown version, which Go refuses.
+  if (args->version >= 32 || !(ferry_launch_versions >> args->version & 1)) return ferry_run(&call);
+  call.maps =
+      (struct ferry_maps){args->count, args->bases, args->begins, args->sizes, args->types, args->names, args->mappers};
+  call.trips = args->trips;
   if (args->version > 1) {  // the first version ends with the trip count
     if (args->flags & KERNEL_CUDA) ferry_die("the launch of a CUDA-language kernel is not supported");
     call.nowait = args->flags & KERNEL_NOWAIT;
     call.shape.shared_bytes = args->shared_bytes;
+    call.shape.fallback = args->flags >> FALLBACK_SHIFT & FALLBACK_MASK;
     for (int i = 1; i < 3; i++) call.shape.teams[i] = args->teams[i], call.shape.threads[i] = args->threads[i];
   }
   return ferry_run(&call);

@@ -141,6 +141,13 @@ func ferryPrintDevice(device int64) int32 {
 	return int32(library.PrintDevice(descriptor(syscall.Stdout), device))
 }
 
+//export ferryTeamMemoryLimit
+func ferryTeamMemoryLimit(device int64, bytes *uint64) int32 {
+	limit, status := library.TeamMemoryLimit(device)
+	*bytes = limit
+	return int32(status)
+}
+
 //export ferryDeviceWithUID
 func ferryDeviceWithUID(uid *C.char, none int64) int64 {
 	if number, found := library.DeviceWithUID(C.GoString(uid)); found {

@@ -136,13 +136,13 @@ static const struct property {
 
 static bool is_property(int property) { return property >= TARGETSYNC && property <= RUNTIME; }
 
-// The one foreign runtime that ferry drives is the CUDA driver.
+// The one foreign runtime that ferry drives is CUDA.
 static intptr_t value_of(const struct ferry_interop *native, int property) {
   switch (property) {
     case RUNTIME:
       return native->runtime;
     case RUNTIME_NAME:
-      return (intptr_t)(native->runtime ? "cuda_driver" : "none");
+      return (intptr_t)(native->runtime ? "cuda" : "none");
     case VENDOR:
       return native->vendor;
     case VENDOR_NAME:

@@ -79,8 +79,13 @@ uintptr_t ferry_device_routine(const char *name, int device) {
 }
 
 void ferry_invoke_kernel(const struct ferry_call *call) {
-  size_t leading = call->shape.version >= FERRY_LEADING_ARGUMENT;
-  ferry_call_words(call->entry, call->args - leading, call->arg_count + leading);
+  if (!call->takes_pointers) {
+    ferry_call_words(call->entry, call->args, call->arg_count);
+    return;
+  }
+  uint64_t *pointers[call->arg_count + 1];
+  for (size_t i = 0; i < call->arg_count; i++) pointers[i] = &call->args[i];
+  ((void (*)(uint64_t **))call->entry)(pointers);
 }
 
 // A team of one gives the kernel a thread number, a barrier and controls of its own.

@@ -24,9 +24,11 @@ import (
 	"unsafe"
 
 	"github.com/ferry/ferry/internal/abi"
+	"github.com/ferry/ferry/internal/clang"
 	"github.com/ferry/ferry/internal/goruntime"
 	"github.com/ferry/ferry/internal/omp"
 	"github.com/ferry/ferry/internal/ompt"
+	"github.com/ferry/ferry/mapping"
 )
 
 // The build fails if the two sides disagree on these sizes.
@@ -49,9 +51,10 @@ func main() {}
 // start waits for the first call, as a program may set variables after loading the library.
 var start = sync.OnceFunc(func() {
 	goruntime.Prepare()
+	C.ferry_launch_versions = C.uint32_t(clang.LaunchVersions())
 	library = omp.New(omp.Shim{
 		Getenv: getenv, Stderr: descriptor(syscall.Stderr), DeviceRoutine: deviceRoutine, WithLoaderLock: withLoaderLock,
-		NewThread: goruntime.AddThread, Signals: signals{},
+		NewThread: goruntime.AddThread, Signals: signals{}, FileAt: fileAt,
 		Go: func(run func()) {
 			go func() {
 				goruntime.ReserveStack()
@@ -92,6 +95,11 @@ func (d descriptor) Write(text []byte) (written int, err error) {
 
 func deviceRoutine(name string, device int) uintptr {
 	return uintptr(C.ferry_device_routine(cString(name), C.int(device)))
+}
+
+func fileAt(address uintptr) (extent mapping.Range, segment uintptr) {
+	file := C.ferry_file_at(C.uintptr_t(address))
+	return mapping.Range{Begin: mapping.HostAddr(file.begin), End: mapping.HostAddr(file.end)}, uintptr(file.segment)
 }
 
 func withLoaderLock(work func()) {

@@ -2,6 +2,7 @@
 
 // Registration of device images, and the device count that follows from it.
 #include <dlfcn.h>
+#include <link.h>
 #include <pthread.h>
 #include <stdatomic.h>
 
@@ -48,6 +49,25 @@ void __tgt_register_lib(void *descriptor) {
   ferry_device_count = (int)ferryDeviceCount();
   reports_exit = ferryWatchesExit();
   ferry_exit_unwatched = true;
+}
+
+static int find_file(struct dl_phdr_info *info, size_t size, void *data) {
+  struct ferry_file *found = data, file = {.begin = UINTPTR_MAX};
+  for (const ElfW(Phdr) *part = info->dlpi_phdr; part < info->dlpi_phdr + info->dlpi_phnum; part++) {
+    uintptr_t begin = info->dlpi_addr + part->p_vaddr, end = begin + part->p_memsz;
+    if (part->p_type != PT_LOAD) continue;
+    if (begin < file.begin) file.begin = begin;
+    if (end > file.end) file.end = end;
+    if (part->p_flags & PF_R && begin <= found->segment && found->segment < end) file.segment = begin;
+  }
+  if (file.segment) *found = file;
+  return file.segment != 0;
+}
+
+struct ferry_file ferry_file_at(uintptr_t address) {
+  struct ferry_file found = {address, address, address};
+  dl_iterate_phdr(find_file, &found);
+  return found;
 }
 
 static void note_exit(void) { exiting = true; }

@@ -30,13 +30,11 @@ struct ferry_maps {
 // Mirrors abi.Shape.
 struct ferry_shape {
   uint32_t teams[3], threads[3], shared_bytes, version;
+  uint8_t fallback;
 };
 
 // The value of teams[0] for a region without a teams construct.
 #define FERRY_NO_TEAMS UINT32_MAX
-
-// Kernels take a leading argument from this version of the launch on.
-enum { FERRY_LEADING_ARGUMENT = 3 };
 
 // Mirrors abi.Traits.
 enum { FERRY_USES_OPENMP = 1, FERRY_SETS_CONTROLS = 2, FERRY_GPU_STYLE = 4 };
@@ -58,7 +56,9 @@ struct ferry_call {
   struct ferry_shape shape;
 
   uintptr_t entry;
-  uint32_t traits, mode;
+  uint32_t traits;
+  uint16_t mode;
+  bool takes_pointers;
   uint64_t *args;
   uint64_t arg_count;
 };
@@ -83,6 +83,11 @@ struct ferry_interop {
   int64_t device, runtime, vendor;
   void *native_device, *context, *stream;
   uint64_t handle;
+};
+
+// An executable or shared library in memory, and the start of one of its readable segments.
+struct ferry_file {
+  uintptr_t begin, end, segment;
 };
 
 // A growing list of the components that mappers push.
@@ -142,6 +147,11 @@ uintptr_t ferry_call_tool(uintptr_t function, const uint64_t *args, size_t count
 // Calls ferryLocked(handle) with the dynamic loader's lock held.
 void ferry_with_loader_lock(uintptr_t handle);
 
+// Returns the file and the segment that hold an address. If none does, all three fields are that address.
+struct ferry_file ferry_file_at(uintptr_t address);
+
+// Holds clang.LaunchVersions from the first call into Go.
+extern uint32_t ferry_launch_versions;
 // The number of devices, which is also the host's number.
 extern _Atomic int ferry_device_count;
 // True in the child of a fork, where the Go runtime has no threads.

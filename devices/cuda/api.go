@@ -66,12 +66,17 @@ const (
 
 // isSticky reports whether a result leaves its context unusable.
 func isSticky(code int) bool {
-	return code == 700 || code == 702 || code == 710 || 714 <= code && code <= 719 || code == 810 || code == 911
+	switch code {
+	case 226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911:
+		return true
+	}
+	return false
 }
 
 // Attributes of a device, a function and a pointer.
 const (
 	deviceMaxGrid           = 5
+	deviceBlockShared       = 8
 	deviceWarpSize          = 10
 	deviceProcessors        = 16
 	deviceProcessorThreads  = 39
@@ -79,6 +84,7 @@ const (
 	deviceMinor             = 76
 	devicePageableAccess    = 88
 	functionMaxThreads      = 0
+	functionStaticBytes     = 1
 	functionMaxDynamicBytes = 8
 	pointerOnDevice         = 3
 )

@@ -69,17 +69,20 @@ var loadLibrary = sync.OnceValue(func() error {
 })
 
 // A context is a CUcontext.
-type context uintptr
+type context struct {
+	id           uintptr
+	staysCurrent bool // after each call, on the thread that made it
+}
 
 // noContext makes the calls that need none.
-const noContext context = 0
+var noContext context
 
 // call calls f with c current. An argument that the caller converts from a pointer stays alive and in place.
 //
 //go:uintptrescapes
 func (c context) call(f *function, args ...uintptr) error {
 	call := C.struct_ferry_cuda_call{
-		function: C.uintptr_t(f.address), context: C.uintptr_t(c),
+		function: C.uintptr_t(f.address), context: C.uintptr_t(c.id), stays_current: C.bool(c.staysCurrent),
 		get_current: C.uintptr_t(cuCtxGetCurrent.address), set_current: C.uintptr_t(cuCtxSetCurrent.address),
 	}
 	for i, arg := range args {

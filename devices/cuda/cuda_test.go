@@ -2,10 +2,14 @@
 package cuda_test
 
 import (
+	"bytes"
+	"cmp"
 	_ "embed"
+	"errors"
 	"os"
 	"os/exec"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -72,9 +76,53 @@ func TestACubinRuns(t *testing.T) {
 	if err != nil {
 		t.Skip("FERRY_TEST_CUBIN does not name a build of testdata/kernels.ptx:", err)
 	}
-	r := &record{make([]uint64, 7)}
-	require.NoError(t, gpu.Run(t.Context(), follow(ferry.NewImage(cubin), r).SharedBytes(64<<10)))
-	assert.EqualValues(t, 7, r.Data[0])
+	r, image := &record{make([]uint64, 7)}, ferry.NewImage(cubin)
+	// With the kernel's static shared memory, even the first is more than a block gets unasked.
+	require.NoError(t, gpu.Run(t.Context(), follow(image, r).SharedBytes(48<<10-64)))
+	require.NoError(t, gpu.Run(t.Context(), follow(image, r).SharedBytes(64<<10)))
+	assert.EqualValues(t, 14, r.Data[0])
+}
+
+// The kernel ends only after all of the queue's methods have returned, so one that waited for it would hang.
+func TestNoCopyMakesTheQueueWaitForAKernel(t *testing.T) {
+	driver := drivers(t)[0]
+	require.NoError(t, driver.Open())
+	t.Cleanup(func() { assert.NoError(t, driver.Close()) })
+	image, err := driver.Load(ptx)
+	require.NoError(t, err)
+	await, err := image.Kernel("await")
+	require.NoError(t, err)
+	flag, err := driver.(devices.HostMemory).AllocPinned(8)
+	require.NoError(t, err)
+
+	const total = 4 << 20
+	for _, piece := range []int{total, 64 << 10} { // too large to stage, and too many
+		q, sent, got := drivertest.NewQueue(t, driver), bytes.Repeat([]byte{byte(piece >> 16)}, total), make([]byte, total)
+		block, err := q.Alloc(total)
+		require.NoError(t, errors.Join(err, q.Upload(block, sent[:8]), drivertest.Finish(q)))
+		raw.Pointer[atomic.Uint64](flag).Store(0)
+
+		require.NoError(t, q.Launch(await, &devices.Launch{Args: []uint64{uint64(flag)}}))
+		for at := 0; at < total; at += piece {
+			require.NoError(t, q.Upload(block+devices.Addr(at), sent[at:at+piece]))
+		}
+		mark, err := q.(devices.Marker).Mark()
+		require.NoError(t, errors.Join(err, q.Launch(await, &devices.Launch{Args: []uint64{uint64(flag)}})))
+		for at := 0; at < total; at += piece {
+			require.NoError(t, q.Download(got[at:at+piece], block+devices.Addr(at)))
+		}
+		end, err := q.Record()
+		require.NoError(t, err)
+		done := make(chan error, 2)
+		mark.Notify(func(err error) { done <- err })
+		end.Notify(func(err error) { done <- err })
+
+		raw.Pointer[atomic.Uint64](flag).Store(1)
+		require.NoError(t, errors.Join(<-done, <-done))
+		assert.True(t, bytes.Equal(sent, got), "pieces of %d bytes", piece)
+		q.Free(block, total)
+	}
+	require.NoError(t, errors.Join(driver.(devices.HostMemory).FreePinned(flag), image.Unload()))
 }
 
 func TestErrorsNameTheCauseAndLeaveTheDeviceWorking(t *testing.T) {
@@ -168,10 +216,11 @@ func TestAFaultFailsThePendingWorkOfItsDeviceOnly(t *testing.T) {
 	for range 20 {
 		pending = append(pending, gpus[0].Submit(t.Context(), follow(kernels, &record{make([]uint64, 1)})))
 	}
-	require.ErrorContains(t, fault.Wait(t.Context()), "CUDA_ERROR_ILLEGAL_ADDRESS")
+	cause := cmp.Or(os.Getenv("SIMULATOR_FAULT"), "CUDA_ERROR_ILLEGAL_ADDRESS (700") + ", "
+	require.ErrorContains(t, fault.Wait(t.Context()), cause)
 	for _, f := range pending {
 		if err := f.Wait(t.Context()); err != nil {
-			require.ErrorContains(t, err, "CUDA_ERROR_ILLEGAL_ADDRESS")
+			require.ErrorContains(t, err, cause)
 		}
 	}
 	require.ErrorContains(t, gpus[0].Run(t.Context(), follow(kernels, r)), "unusable")

@@ -41,10 +41,12 @@ type device struct {
 	info   devices.Info
 
 	maxGrid, warp, residentWarps uint32
+	blockShared                  uint32 // the shared memory that a block may have without asking
 	totalMemory                  uint64
+	keptBlock                    int // see newMemoryPool
 
 	pool      *memoryPool
-	peers     probe.Registry[context, struct{}] // those that direct access has been asked for
+	peers     probe.Registry[uintptr, struct{}] // those that direct access has been asked for
 	limitsSet sync.Once
 
 	_        [64]byte
@@ -56,13 +58,14 @@ func describe(ordinal int) (*device, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &device{handle: uintptr(handle), peers: probe.NewRegistry[context, struct{}]("peers")}
+	d := &device{handle: uintptr(handle), keptBlock: -1, peers: probe.NewRegistry[uintptr, struct{}]("peers")}
 	attribute := func(which uintptr) uint32 {
 		value, failure := get[uint32](noContext, cuDeviceGetAttribute, which, d.handle)
 		err = errors.Join(err, failure)
 		return value
 	}
 	d.maxGrid, d.warp = attribute(deviceMaxGrid), max(attribute(deviceWarpSize), 1)
+	d.blockShared = attribute(deviceBlockShared)
 	d.residentWarps = attribute(deviceProcessors) * attribute(deviceProcessorThreads) / d.warp
 
 	name, nameErr := get[[256]byte](noContext, cuDeviceGetName, 255, d.handle)
@@ -80,9 +83,16 @@ func describe(ordinal int) (*device, error) {
 
 func (d *device) Info() devices.Info { return d.info }
 
+// ServeOpenMP, before Open, makes the device behave as under LLVM's libomptarget. A thread is left with
+// the context of the GPU that it last used, as programs go on to call cuBLAS or MPI there.
+func (d *device) ServeOpenMP(keptBlock int) { d.staysCurrent, d.keptBlock = true, keptBlock }
+
+// TeamMemoryLimit returns the shared memory, static and dynamic, beyond which a region takes its fallback.
+func (d *device) TeamMemoryLimit() uint32 { return d.blockShared }
+
 func (d *device) Open() (err error) {
-	d.pool = newMemoryPool(d)
-	d.context, err = get[context](noContext, cuDevicePrimaryCtxRetain, d.handle)
+	d.pool = newMemoryPool(d, d.keptBlock)
+	d.id, err = get[uintptr](noContext, cuDevicePrimaryCtxRetain, d.handle)
 	return err
 }
 
@@ -101,13 +111,13 @@ func unlessSticky(err error) error {
 
 // reach asks for direct access to a peer. Without it, the driver copies through the host.
 func (d *device) reach(peer *device) {
-	if _, asked := d.peers.Load(peer.context); asked {
+	if _, asked := d.peers.Load(peer.id); asked {
 		return
 	}
 	if can, _ := get[int32](noContext, cuDeviceCanAccessPeer, d.handle, peer.handle); can != 0 {
-		_ = d.call(cuCtxEnablePeerAccess, uintptr(peer.context), 0)
+		_ = d.call(cuCtxEnablePeerAccess, peer.id, 0)
 	}
-	d.peers.Store(peer.context, struct{}{})
+	d.peers.Store(peer.id, struct{}{})
 }
 
 func (d *device) AllocPinned(size uint64) (devices.Addr, error) {

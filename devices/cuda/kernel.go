@@ -3,10 +3,9 @@
 package cuda
 
 import (
-	"encoding/binary"
+	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"unsafe"
 
 	"github.com/ferry/ferry/devices"
@@ -34,7 +33,10 @@ func (m *module) Kernel(name string) (devices.Kernel, error) {
 	}
 	k := &kernel{module: m, name: name, handle: handle, environment: m.image.Kernels[name], params: -1}
 	k.limits.Teams, k.limits.Warp = m.maxGrid, m.warp
-	if k.limits.Threads, err = get[uint32](m.context, cuFuncGetAttribute, functionMaxThreads, handle); err != nil {
+	static, staticErr := get[uint32](m.context, cuFuncGetAttribute, functionStaticBytes, handle)
+	k.limits.DynamicShared = m.blockShared - min(static, m.blockShared)
+	k.limits.Threads, err = get[uint32](m.context, cuFuncGetAttribute, functionMaxThreads, handle)
+	if err = cmp.Or(staticErr, err); err != nil {
 		return nil, fmt.Errorf("describe kernel %s: %w", name, err)
 	}
 	if k.environment.Mode == nvptx.Bare && cuFuncGetParamInfo.address != 0 {
@@ -58,39 +60,9 @@ func (k *kernel) countParams() error {
 	}
 }
 
-// maxDefaultShared is the dynamic shared memory that a kernel may have without asking.
-const maxDefaultShared = 48 << 10
-
-func (s *stream) Launch(given devices.Kernel, launch *devices.Launch) error {
-	k, ok := given.(*kernel)
-	if !ok || k.module.device != s.device {
-		return fmt.Errorf("kernel %s was not loaded on this CUDA device", given.Name())
-	}
-	if err := s.setParams(k, launch); err != nil {
-		return err
-	}
-	settings := &k.module.settings
-	shared := max(launch.SharedBytes, settings.SharedBytes)
-	err := s.beforeDeviceWork()
-	if err == nil && shared > maxDefaultShared {
-		err = k.module.allowShared(k, shared)
-	}
-	if err != nil {
-		return err
-	}
-	grid, block := k.environment.Geometry(launch, k.limits, settings)
-	s.busy = true
-	err = s.call(cuLaunchKernel, k.handle, uintptr(grid[0]), uintptr(grid[1]), uintptr(grid[2]),
-		uintptr(block[0]), uintptr(block[1]), uintptr(block[2]), uintptr(shared), s.handle,
-		uintptr(unsafe.Pointer(unsafe.SliceData(s.params))), 0)
-	if err != nil {
-		return fmt.Errorf("launch %v blocks of %v threads with %d shared bytes: %w", grid, block, shared, err)
-	}
-	return nil
-}
-
-// allowShared raises a kernel's limit, and never lowers it under another stream's launch.
-func (m *module) allowShared(k *kernel, bytes uint32) (err error) {
+// allowShared raises the kernel's limit of dynamic shared memory, and never lowers it under another stream's launch.
+func (k *kernel) allowShared(bytes uint32) (err error) {
+	m := k.module
 	if allowed, _ := m.allowed.Load(k.handle); allowed >= bytes {
 		return nil
 	}
@@ -102,42 +74,4 @@ func (m *module) allowShared(k *kernel, bytes uint32) (err error) {
 		}
 	}
 	return err
-}
-
-// setParams points the driver at each word, of which it reads as many bytes as the parameter has.
-func (s *stream) setParams(k *kernel, launch *devices.Launch) error {
-	s.words, s.params = s.words[:0], s.params[:0]
-	if launch.OpenMP {
-		leading, err := s.launchEnvironment(k)
-		if err != nil {
-			return fmt.Errorf("prepare the reduction: %w", err)
-		}
-		s.words = append(s.words, leading)
-	}
-	if s.words = append(s.words, launch.Args...); k.params >= 0 && k.params != len(s.words) {
-		return fmt.Errorf("it takes %d arguments, and was given %d", k.params, len(s.words))
-	}
-	for i := range s.words {
-		s.params = append(s.params, uintptr(unsafe.Pointer(&s.words[i]))) // the stream keeps them, on the heap
-	}
-	return nil
-}
-
-// launchEnvironment returns a region's leading argument: two counters and a buffer, if its teams reduce.
-func (s *stream) launchEnvironment(k *kernel) (uint64, error) {
-	sizes := [2]uint64{16, k.environment.ReductionBytes()}
-	if sizes[1] == 0 {
-		return math.MaxUint64, nil
-	}
-	var blocks [2]devices.Addr
-	for i, size := range sizes {
-		var err error
-		if blocks[i], err = s.Alloc(size); err != nil {
-			return 0, err
-		}
-		s.scratch = append(s.scratch, block{blocks[i], size})
-	}
-	var environment [16]byte
-	binary.LittleEndian.PutUint64(environment[8:], uint64(blocks[1]))
-	return uint64(blocks[0]), s.Upload(blocks[0], environment[:])
 }

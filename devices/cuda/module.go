@@ -116,17 +116,13 @@ type deviceEnvironment struct {
 func (m *module) start(s *stream) error {
 	environment := deviceEnvironment{
 		Debug: m.settings.Debug, Count: uint32(m.settings.Count), Number: uint32(m.settings.Number), SharedBytes: m.settings.SharedBytes,
-		ClockRate: 1e9, Functions: uint64(len(m.settings.Indirect)), Warps: uint64(m.residentWarps),
+		ClockRate: 1e9, Warps: uint64(m.residentWarps),
 	}
-	var pairs []uint64
-	for _, host := range slices.Sorted(maps.Keys(m.settings.Indirect)) {
-		function, err := m.read(s, m.settings.Indirect[host])
-		if err != nil {
-			return err
-		}
-		pairs = append(pairs, uint64(host), function)
+	pairs, err := m.indirectPairs(s)
+	if err != nil {
+		return err
 	}
-	var err error
+	environment.Functions = uint64(len(pairs) / 2)
 	if environment.Indirect, err = m.newTable(s, pairs); err != nil {
 		return err
 	}
@@ -135,6 +131,24 @@ func (m *module) start(s *stream) error {
 		return err
 	}
 	return m.runList(s, "init", m.image.Constructors)
+}
+
+// indirectPairs returns each host address that kernels translate, in order, followed by the device's.
+func (m *module) indirectPairs(s *stream) (pairs []uint64, _ error) {
+	onDevice := map[uint64]uint64{}
+	for _, indirect := range m.settings.Indirect {
+		address, err := m.read(s, indirect.Variable)
+		if err != nil {
+			return nil, err
+		}
+		for word := range indirect.Words {
+			onDevice[uint64(indirect.Host)+8*word] = address + 8*word
+		}
+	}
+	for _, host := range slices.Sorted(maps.Keys(onDevice)) {
+		pairs = append(pairs, host, onDevice[host])
+	}
+	return pairs, nil
 }
 
 // runList does a linker's part for constructors or destructors, and runs them.

@@ -5,6 +5,8 @@ package cuda
 import (
 	"errors"
 	"fmt"
+	"math"
+	"math/bits"
 	"sync/atomic"
 
 	"github.com/ferry/ferry/devices"
@@ -16,28 +18,42 @@ const (
 	page = 2 << 20 // the unit in which the driver maps memory
 	// Beyond this a block is rounded to a page, and not by up to a quarter to a class.
 	maxClassed = 64 << 20
-	// Idle blocks may hold this part of the device. The program's libraries need the rest.
-	idleShare = 8
+	// Idle blocks may hold this part of the device, up to so many bytes. Other ranks and the
+	// program's libraries need the rest, and cannot make ferry give any back.
+	idleShare, defaultMaxIdle = 256, 64 << 20
+	driverAlign               = 256
 )
 
 // A memoryPool keeps a device's free memory, since cuMemAlloc is slow and cuMemFree
 // waits for the whole device. A stream meets others here only for a block above
-// maxSmall or for another slab, and takes a lock only if the driver has to be asked.
+// maxSlabbed or for another slab, and takes a lock only if the driver has to be asked.
 type memoryPool struct {
 	device    *device
 	bases     probe.Registry[devices.Addr, devices.Addr] // what the driver returned, by aligned address
 	idle      probe.Registry[uint64, *pool.Stack[devices.Addr]]
 	idleBytes atomic.Int64
 
+	maxSlabbed, maxKept uint64 // sizes of blocks
+	maxIdle             int64
+
 	slabs probe.Registry[devices.Addr, *slab]
 	roomy pool.Stack[*slab]
 }
 
-func newMemoryPool(d *device) *memoryPool {
-	return &memoryPool{
+// newMemoryPool returns a pool that keeps every freed block of up to keptBlock bytes.
+// If that is negative, it keeps a small share of the device.
+func newMemoryPool(d *device, keptBlock int) *memoryPool {
+	p := &memoryPool{
 		device: d, bases: probe.NewRegistry[devices.Addr, devices.Addr]("GPU allocations"),
 		idle: probe.NewRegistry[uint64, *pool.Stack[devices.Addr]]("idle GPU blocks"), slabs: probe.NewRegistry[devices.Addr, *slab]("slabs"),
+		maxKept: uint64(keptBlock), maxIdle: math.MaxInt64,
 	}
+	if keptBlock < 0 {
+		p.maxIdle = int64(min(d.totalMemory/idleShare, defaultMaxIdle))
+		p.maxKept = uint64(p.maxIdle / 2)
+	}
+	p.maxSlabbed = min(maxSmall, p.maxKept)
+	return p
 }
 
 func rounded(size uint64) uint64 {
@@ -51,6 +67,9 @@ func (p *memoryPool) allocLarge(size uint64) (devices.Addr, error) {
 	if size > p.device.totalMemory {
 		return 0, fmt.Errorf("%w: the device has %d bytes in all", devices.ErrOutOfMemory, p.device.totalMemory)
 	}
+	if size > p.maxKept {
+		return p.take(size, 1<<bits.TrailingZeros64(size|devices.MaxAlign))
+	}
 	size = rounded(size)
 	if idle, ok := p.idle.Load(size); ok {
 		if block := idle.Pop(); block != 0 {
@@ -62,13 +81,11 @@ func (p *memoryPool) allocLarge(size uint64) (devices.Addr, error) {
 }
 
 func (p *memoryPool) freeLarge(block devices.Addr, size uint64) {
-	size = rounded(size)
-	limit := int64(p.device.totalMemory / idleShare)
-	if int64(size) > limit {
+	if size > p.maxKept {
 		_ = p.giveBack(block)
 		return
 	}
-	if p.idleBytes.Add(int64(size)) > limit {
+	if size = rounded(size); p.idleBytes.Add(int64(size)) > p.maxIdle {
 		p.trimLarge()
 	}
 	idle, ok := p.idle.Load(size)
@@ -78,10 +95,14 @@ func (p *memoryPool) freeLarge(block devices.Addr, size uint64) {
 	idle.Push(block)
 }
 
-// take gets an aligned block from the driver. That promises 256 bytes, and in
+// take gets an aligned block from the driver. That promises driverAlign, and in
 // practice starts whole pages on a page, where padding would cost one more.
 func (p *memoryPool) take(size uint64, align devices.Addr) (devices.Addr, error) {
-	for padding := uint64(align) * min(size%page, 1); ; padding = uint64(align) {
+	padding := uint64(align)
+	if align <= driverAlign || size%page == 0 {
+		padding = 0
+	}
+	for ; ; padding = uint64(align) {
 		base, err := p.retrying(cuMemAlloc, uintptr(size+padding))
 		if err != nil {
 			return 0, err

@@ -18,15 +18,16 @@ type stream struct {
 	handle       uintptr
 	ended, begun uintptr // the events of Record and of Mark
 
-	busy     bool    // the driver has work of this batch
-	exposed  bool    // the program may add work of its own
-	failure  error   // of the batch, found while ending it
-	held     []*slab // the last is the one to allocate from
-	scratch  []block // to free when the batch has ended
-	pinned   pinner
-	transfer staging
-	words    []uint64 // of a launch, and their addresses
-	params   []uintptr
+	busy      bool    // the driver has work of this batch
+	hasKernel bool    // some of that work may take any time
+	exposed   bool    // the program may add work of its own
+	failure   error   // of the batch, found while ending it
+	held      []*slab // the last is the one to allocate from
+	scratch   []block // to free when the batch has ended
+	pinned    pinner
+	transfer  staging
+	later     postponed
+	next      start // reused by each launch
 
 	// A mark may outlive the stream. Those who wait for one hold this.
 	life   probe.Mutex
@@ -80,7 +81,7 @@ func (s *stream) Close() error {
 }
 
 func (s *stream) Alloc(size uint64) (devices.Addr, error) {
-	if size > maxSmall {
+	if size > s.pool.maxSlabbed {
 		return s.pool.allocLarge(size)
 	}
 	if len(s.held) > 0 {
@@ -96,7 +97,7 @@ func (s *stream) Alloc(size uint64) (devices.Addr, error) {
 }
 
 func (s *stream) Free(block devices.Addr, size uint64) {
-	if size > maxSmall {
+	if size > s.pool.maxSlabbed {
 		s.pool.freeLarge(block, size)
 	} else {
 		s.pool.freeSmall(block, size)
@@ -106,7 +107,11 @@ func (s *stream) Free(block devices.Addr, size uint64) {
 // issue puts work on the CUDA stream, whose handle is f's last parameter.
 func (s *stream) issue(f *function, args ...uintptr) error {
 	var all [6]uintptr
-	s.busy = true
+	if s.busy = true; s.later.active {
+		kept := append(slices.Clone(args), s.handle)
+		s.later.calls = append(s.later.calls, func() error { return s.call(f, kept...) })
+		return nil
+	}
 	return s.call(f, append(append(all[:0], args...), s.handle)...)
 }
 
@@ -135,18 +140,21 @@ func (s *stream) CopyFrom(dst devices.Addr, peer devices.Driver, src devices.Add
 		return err
 	}
 	s.reach(from)
-	return s.issue(cuMemcpyPeerAsync, uintptr(dst), uintptr(s.context), uintptr(src), uintptr(from.context), uintptr(size))
+	return s.issue(cuMemcpyPeerAsync, uintptr(dst), s.id, uintptr(src), from.id, uintptr(size))
 }
 
 func (s *stream) Native() devices.Native {
-	const cudaDriver, nvidia = 2, 11
+	const cuda, nvidia = 1, 11 // programs test for omp_ifr_cuda, which LLVM reports
 	s.exposed = true
-	return devices.Native{Runtime: cudaDriver, Vendor: nvidia, Device: s.device.handle, Context: uintptr(s.context), Stream: s.handle}
+	return devices.Native{Runtime: cuda, Vendor: nvidia, Device: s.device.handle, Context: s.id, Stream: s.handle}
 }
 
 func (s *stream) Record() (devices.Event, error) {
 	if s.failure = s.flush(); s.busy || s.exposed {
 		return batchEnd{s}, nil
+	}
+	if s.staysCurrent { // the batch may have allocated, with no call to the driver
+		return nil, s.settle(noContext.call(cuCtxSetCurrent, s.id))
 	}
 	return nil, s.settle(nil)
 }
@@ -174,12 +182,15 @@ func (s *stream) settle(err error) error {
 		}
 	}
 	s.held = slices.Delete(s.held, 0, max(len(s.held)-1, 0))
-	s.busy, s.failure, s.scratch = false, nil, s.scratch[:0]
+	s.busy, s.hasKernel, s.failure, s.scratch = false, false, nil, s.scratch[:0]
 	return err
 }
 
-// drain waits for the stream. The driver spins, which is quickest while each waiter has a processor.
-func (s *stream) drain() error {
+// drain waits for the stream.
+func (s *stream) drain() error { return cmp.Or(s.later.catchUp(), s.spin()) }
+
+// spin waits in the driver, which is quickest while each waiter has a processor.
+func (s *stream) spin() error {
 	if int(s.spinning.Add(1)) <= runtime.NumCPU() {
 		defer s.spinning.Add(-1)
 		return s.call(cuStreamSynchronize, s.handle)
@@ -200,7 +211,9 @@ type batchEnd struct{ *stream }
 func (e batchEnd) Wait() error { return e.settle(e.drain()) }
 
 // Notify does not use cuLaunchHostFunc, which never calls back after a fault.
-func (e batchEnd) Notify(done func(error)) { go func() { done(e.settle(e.sleep())) }() }
+func (e batchEnd) Notify(done func(error)) {
+	go func() { done(e.settle(cmp.Or(e.later.catchUp(), e.sleep()))) }()
+}
 
 func (s *stream) Mark() (devices.Event, error) {
 	if err := s.flush(); err != nil {
@@ -209,7 +222,10 @@ func (s *stream) Mark() (devices.Event, error) {
 	if !s.busy {
 		return passed{}, nil
 	}
-	return mark{s}, s.issue(cuEventRecord, s.begun)
+	if err := s.issue(cuEventRecord, s.begun); err != nil || !s.later.active {
+		return mark{s}, err
+	}
+	return postponedMark{mark{s}, s.later.seal()}, nil
 }
 
 type mark struct{ *stream }
@@ -224,6 +240,21 @@ func (m mark) Wait() error {
 }
 
 func (m mark) Notify(done func(error)) { go func() { done(m.Wait()) }() }
+
+// A postponedMark follows calls that may not have been made yet.
+type postponedMark struct {
+	mark
+	makeCalls func() error
+}
+
+func (m postponedMark) Wait() error {
+	if err := m.makeCalls(); err != nil {
+		return err
+	}
+	return m.mark.Wait()
+}
+
+func (m postponedMark) Notify(done func(error)) { go func() { done(m.Wait()) }() }
 
 // passed is the mark of no work.
 type passed struct{}

@@ -53,10 +53,14 @@ func (t *staging) deliver(succeeded bool) {
 	}
 }
 
-// stage returns room in the buffer. If that is full, it waits for the stream.
+// stage returns room in the buffer. If that is full, it waits for the stream's copies,
+// but never for a kernel: behind one, it goes on in pageable memory.
 func (s *stream) stage(size int) (room []byte, err error) {
 	t := &s.transfer
-	if len(t.free) < size {
+	if len(t.free) < size && t.base != 0 && (s.hasKernel || s.exposed) {
+		t.free = make([]byte, stagingSize)
+		s.pageable(t.free)
+	} else if len(t.free) < size {
 		if t.base == 0 {
 			t.base, err = s.AllocPinned(stagingSize)
 		} else {
@@ -70,6 +74,12 @@ func (s *stream) stage(size int) (room []byte, err error) {
 	return room, nil
 }
 
+// pageable returns the address of memory that a copy of this batch may use.
+func (s *stream) pageable(memory []byte) uintptr {
+	s.later.active = true
+	return s.pinned.bytes(memory)
+}
+
 func addressOf(pinned []byte) uintptr { return uintptr(unsafe.Pointer(&pinned[0])) }
 
 func (s *stream) Upload(dst devices.Addr, src []byte) error {
@@ -77,7 +87,7 @@ func (s *stream) Upload(dst devices.Addr, src []byte) error {
 		if err := s.flush(); err != nil {
 			return err
 		}
-		return s.issue(cuMemcpyHtoDAsync, uintptr(dst), s.pinned.bytes(src), uintptr(len(src)))
+		return s.issue(cuMemcpyHtoDAsync, uintptr(dst), s.pageable(src), uintptr(len(src)))
 	}
 	room, err := s.roomFor(dst, len(src))
 	copy(room, src)
@@ -145,7 +155,7 @@ func (s *stream) Download(dst []byte, src devices.Addr) error {
 		if err := s.flush(); err != nil {
 			return err
 		}
-		return s.issue(cuMemcpyDtoHAsync, s.pinned.bytes(dst), uintptr(src), uintptr(len(dst)))
+		return s.issue(cuMemcpyDtoHAsync, s.pageable(dst), uintptr(src), uintptr(len(dst)))
 	}
 	if len(dst) > 0 {
 		s.transfer.downloads = append(s.transfer.downloads, piece{src, dst})

@@ -4,6 +4,7 @@
 package abi
 
 import (
+	"github.com/ferry/ferry/internal/clang"
 	"github.com/ferry/ferry/internal/raw"
 )
 
@@ -41,9 +42,6 @@ func optional(column uintptr, i int) uintptr {
 	return *raw.Pointer[uintptr](column + uintptr(i)*8)
 }
 
-// SetBase overwrites row i's base, which is how use_device_ptr gets its result.
-func (m *Maps) SetBase(i int, value uint64) { *raw.Pointer[uint64](m.Bases + uintptr(i)*8) = value }
-
 // Call is one directive as the C shim hands it over. It mirrors struct
 // ferry_call in cmd/libomptarget/shim.h.
 type Call struct {
@@ -66,24 +64,44 @@ type Call struct {
 	Shape    Shape
 
 	// If the shim is to run the kernel, it finds these set.
-	Entry    uintptr
-	Traits   Traits
-	Mode     uint32  // from the environment of a kernel with GPUStyle
-	Args     uintptr // room for one word per row
-	ArgCount uint64
+	Entry         uintptr
+	Traits        Traits
+	Mode          uint16  // from the environment of a kernel with GPUStyle
+	TakesPointers bool    // see clang.Launch.HostTakesPointers
+	Args          uintptr // room for one word per row, and for one more on each side
+	ArgCount      uint64
+}
+
+// DropRuntimeRow leaves out the row that only holds the place of the runtime's argument.
+func (c *Call) DropRuntimeRow(launch *clang.Launch) {
+	if launch.RuntimeArgument == clang.Last && c.Maps.Count > 0 {
+		c.Maps.Count--
+	}
+}
+
+// SetArguments completes the call of a host device's kernel, whose own arguments are
+// the first count at Args. Such a kernel has no use for the runtime's.
+func (c *Call) SetArguments(count int, launch *clang.Launch) {
+	c.ArgCount, c.TakesPointers = uint64(count), launch.HostTakesPointers
+	switch launch.RuntimeArgument {
+	case clang.First:
+		c.Args, c.ArgCount = c.Args-8, c.ArgCount+1
+		*raw.Pointer[uint64](c.Args) = clang.NoEnvironment
+	case clang.Last:
+		raw.Slice[uint64](c.Args, count+1)[count] = clang.NoEnvironment
+		c.ArgCount++
+	}
 }
 
 // Shape is what a region's clauses ask of its launch. A size of 0 is unspecified.
 type Shape struct {
 	Teams, Threads       [3]uint32
 	SharedBytes, Version uint32
+	Fallback             clang.Fallback
 }
 
 // NoTeams is Teams[0] for a region without a teams construct.
 const NoTeams = 1<<32 - 1
-
-// LeadingArgumentVersion is the first Version whose kernels take an argument from the runtime.
-const LeadingArgumentVersion = 3
 
 // Traits tells the shim what a host device's kernel needs from libomp.
 type Traits uint32

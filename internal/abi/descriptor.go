@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/ferry/ferry/internal/clang"
 	"github.com/ferry/ferry/internal/raw"
 )
 
@@ -15,6 +16,8 @@ type Descriptor struct {
 	// StatesRequires is true if Requires came from an entry. clang emits none for
 	// a program without unified shared memory.
 	StatesRequires bool
+	// Release is the oldest that wraps its images in this way, or nil if they have no wrapper.
+	Release *clang.Release
 }
 
 // Requires is the set of clauses on a program's requires directives.
@@ -23,21 +26,7 @@ type Requires uint64
 // UnifiedSharedMemory is the one requirement that changes how data is mapped.
 const UnifiedSharedMemory Requires = 0x8
 
-// An Entry names a kernel or a variable of the images.
-type Entry struct {
-	Name     string
-	Address  uintptr // of the host's counterpart
-	Size     uint64  // 0 for a kernel
-	Indirect bool    // the variable holds the device address of the host function at Address
-}
-
-const (
-	flagIndirect = 0x8
-	flagRequires = 0x10
-	kindOpenMP   = 1
-
-	maxImages = 1 << 12
-)
+const maxImages = 1 << 12
 
 type binaryDescriptor struct {
 	imageCount                       int32
@@ -46,27 +35,9 @@ type binaryDescriptor struct {
 
 type deviceImage struct{ begin, end, _, _ uintptr }
 
-// entry19 and entry22 are the entry as clang 19 and clang 22 lay it out.
-type (
-	entry19 struct {
-		address, name uintptr
-		size          uint64
-		flags, data   uint32
-	}
-	entry22 struct {
-		reserved      uint64
-		version, kind uint16
-		flags         uint32
-		address, name uintptr
-		size, data    uint64
-		_             uintptr
-	}
-)
-
-const entry19Size, entry22Size = 32, 56
-
-// ReadDescriptor decodes the descriptor at address.
-func ReadDescriptor(address uintptr) (*Descriptor, error) {
+// ReadDescriptor decodes the descriptor at address. readableFrom says where the
+// readable memory around an address begins, or returns that address if it cannot tell.
+func ReadDescriptor(address uintptr, readableFrom func(uintptr) uintptr) (*Descriptor, error) {
 	if address == 0 {
 		return nil, errors.New("the image descriptor is null")
 	}
@@ -78,42 +49,12 @@ func ReadDescriptor(address uintptr) (*Descriptor, error) {
 		if image.end < image.begin || image.begin == 0 && image.end != 0 {
 			return nil, fmt.Errorf("image %d has the bounds [%#x, %#x)", i, image.begin, image.end)
 		}
-		d.Images = append(d.Images, raw.Bytes(image.begin, uint64(image.end-image.begin)))
+		contents, floor := raw.Bytes(image.begin, uint64(image.end-image.begin)), readableFrom(image.begin)
+		var err error
+		if d.Release, err = releaseOf(raw.Bytes(floor, uint64(image.begin-floor)), contents); err != nil {
+			return nil, err
+		}
+		d.Images = append(d.Images, contents)
 	}
 	return d, d.readEntries(binary.entriesBegin, binary.entriesEnd)
-}
-
-func (d *Descriptor) readEntries(begin, end uintptr) error {
-	length := int(end - begin)
-	switch {
-	case length == 0:
-	case length > 0 && length%entry22Size == 0 && raw.Pointer[entry22](begin).isFirst():
-		for _, e := range raw.Slice[entry22](begin, length/entry22Size) {
-			if e.kind == kindOpenMP {
-				d.add(e)
-			}
-		}
-	case length > 0 && length%entry19Size == 0:
-		for _, e := range raw.Slice[entry19](begin, length/entry19Size) {
-			d.add(entry22{flags: e.flags, address: e.address, name: e.name, size: e.size, data: uint64(e.data)})
-		}
-	default:
-		return fmt.Errorf("an entry table of %d bytes is in neither clang 19's format nor clang 22's", length)
-	}
-	return nil
-}
-
-// isFirst tells the formats apart. A requires entry of clang 19 also starts with
-// a zero word, but a pointer to its name follows, not a version and a kind.
-func (e *entry22) isFirst() bool {
-	return e.reserved == 0 && e.version == 1 && e.kind < 16 && e.flags < 1<<8
-}
-
-func (d *Descriptor) add(e entry22) {
-	switch {
-	case e.flags&flagRequires != 0 && e.address == 0:
-		d.Requires, d.StatesRequires = d.Requires|Requires(e.data), true
-	case e.address != 0:
-		d.Entries = append(d.Entries, Entry{raw.String(e.name), e.address, e.size, e.flags&flagIndirect != 0})
-	}
 }

@@ -1,8 +1,10 @@
 package abi
 
 import (
+	"bytes"
 	"encoding/binary"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"unicode"
@@ -38,6 +40,7 @@ func FuzzImages(f *testing.F) {
 
 func FuzzEntryTables(f *testing.F) {
 	f.Add(append([]byte{8: 1, 10: 1, 16: 8}, make([]byte, 39)...))
+	f.Add(append([]byte{8: 2, 10: 1, 16: 8}, make([]byte, 4*longEntrySize-17)...))
 	f.Add(append([]byte{8}, make([]byte, 31)...))
 	f.Add(make([]byte, 33))
 	f.Fuzz(func(t *testing.T, table []byte) {
@@ -46,9 +49,9 @@ func FuzzEntryTables(f *testing.F) {
 			words[i] = binary.LittleEndian.Uint64(table[8*i:])
 		}
 		// A name is an address in the program, which no parser can check.
-		stride, name := entry19Size/8, 1
-		if len(table) > 0 && len(table)%entry22Size == 0 && (*entry22)(unsafe.Pointer(&words[0])).isFirst() {
-			stride, name = entry22Size/8, 3
+		stride, name := shortEntrySize/8, 1
+		if (*entryHead)(unsafe.Pointer(&words[0])).isVersioned() {
+			stride, name = longEntrySize/8, 3
 		}
 		for ; name < len(words); name += stride {
 			words[name] = 0
@@ -56,7 +59,37 @@ func FuzzEntryTables(f *testing.F) {
 		memory := offHeap(t, words)
 		var d Descriptor
 		if d.readEntries(memory, memory+uintptr(len(table))) == nil {
-			assert.LessOrEqual(t, len(d.Entries), len(table)/entry19Size)
+			assert.LessOrEqual(t, len(d.Entries), len(table)/shortEntrySize)
+		}
+	})
+}
+
+func FuzzWrappers(f *testing.F) {
+	for version := range uint32(4) {
+		wrapper, err := binary.Append(nil, binary.LittleEndian, []uint64{uint64(version)<<32 | 0xad10ff10, 0, 32, 1, 0, 0, 0, 80, 5, 0})
+		require.NoError(f, err)
+		f.Add(wrapper, []byte("image"))
+	}
+	f.Fuzz(func(t *testing.T, before, image []byte) {
+		if release, err := releaseOf(before, image); release != nil {
+			require.NoError(t, err)
+			assert.True(t, bytes.Contains(before, binary.LittleEndian.AppendUint32(slices.Clip(wrapperMagic), release.Wrapper)))
+		}
+	})
+}
+
+func FuzzSections(f *testing.F) {
+	f.Add([]byte{0: 1, 8: 2, 16: 8, 32: 1, 40: 4, 47: 0}, uint64(2), false)
+	f.Add([]byte{0: 4, 8: 2, 16: 8, 32: 4, 40: 1, 47: 0}, uint64(2), true)
+	f.Fuzz(func(t *testing.T, records []byte, size uint64, inBytes bool) {
+		words := make([]uint64, 3*maxRecords)
+		for i := range min(len(records)/8, len(words)) {
+			words[i] = binary.LittleEndian.Uint64(records[8*i:])
+		}
+		row := offHeap(t, []uint64{1 << 20, uint64(offHeap(t, words)), size, NonContiguous})
+		section, err := (&Maps{Count: 1, Bases: row, Begins: row + 8, Sizes: row + 16, Types: row + 24}).Section(0, inBytes)
+		if err == nil {
+			assert.Less(t, len(section.Dimensions), maxRecords)
 		}
 	})
 }
@@ -71,12 +104,12 @@ func offHeap(t *testing.T, words []uint64) uintptr {
 
 func TestAbsurdDescriptorsAreRefused(t *testing.T) {
 	for want, words := range map[string][]uint64{
-		"the limit is 4096":         {1 << 20, 0, 0, 0},
-		"claims -1 images":          {1<<32 - 1, 0, 0, 0},
-		"table of -32 bytes":        {0, 0, 64, 32},
-		"in neither clang 19's for": {0, 0, 64, 97},
+		"the limit is 4096":      {1 << 20, 0, 0, 0},
+		"claims -1 images":       {1<<32 - 1, 0, 0, 0},
+		"table of -32 bytes":     {0, 0, 64, 32},
+		"not hold whole entries": {0, 0, 64, 95},
 	} {
-		_, err := ReadDescriptor(offHeap(t, words))
+		_, err := ReadDescriptor(offHeap(t, words), nil)
 		assert.ErrorContains(t, err, want)
 	}
 }

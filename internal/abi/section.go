@@ -56,41 +56,64 @@ func (s *Section) fold() {
 	s.Dimensions = s.Dimensions[:len(s.Dimensions)-1]
 }
 
+// A dimensionRecord is one dimension of a strided row. One more, which describes an element, ends the list.
 type dimensionRecord struct{ offset, count, stride uint64 }
 
 const maxRecords = 32
 
-// readRecords finds the record that ends the list, which describes one element. The
-// size counts the records, but if the length is not a constant, clang passes its bytes.
-func readRecords(address uintptr, size uint64) []dimensionRecord {
+// recordsInBytes returns a list whose offsets count bytes. The row's size counts its
+// records, and its element is a run of single bytes.
+func recordsInBytes(address uintptr, size uint64) (dimensions []dimensionRecord, element uint64) {
+	if size < 2 || size > maxRecords {
+		return nil, 0
+	}
+	records := raw.Slice[dimensionRecord](address, int(size))
+	if last := records[size-1]; last.offset == 0 && last.stride == 1 {
+		return records[:size-1], last.count
+	}
+	return nil, 0
+}
+
+// recordsInElements finds the end of a list whose offsets count elements. The row's size
+// counts the records, but if the length is not a constant, clang passes its bytes.
+func recordsInElements(address uintptr, size uint64) (dimensions []dimensionRecord, element uint64) {
 	for n := 2; n <= maxRecords; n++ {
 		records := raw.Slice[dimensionRecord](address, n)
 		if last := records[n-1]; last.offset == 0 && last.count == 1 && (size == uint64(n) || size == records[n-2].count*last.stride) {
-			return records
+			return records[:n-1], last.stride
 		}
 	}
-	return nil
+	return nil, 0
 }
 
-// Section decodes a NonContiguous row.
+// Section decodes a NonContiguous row. inBytes is clang.Release.SectionsInBytes of
+// the compiler that linked the caller, whose objects may be older.
 //
-// A record's stride includes the step and its offset does not, so the first element
-// follows only for the innermost dimension. For the others a step of 1 is assumed.
-func (m *Maps) Section(row int) (Section, error) {
+// A record's stride includes the step. Where its offset counts elements, the first
+// element follows only for the innermost dimension, and for the others a step of 1 is assumed.
+func (m *Maps) Section(row int, inBytes bool) (Section, error) {
 	bases, begins, sizes, _ := m.Columns()
-	records := readRecords(begins[row], sizes[row])
+	s := Section{First: uint64(bases[row])}
+	var records []dimensionRecord
+	if inBytes {
+		records, s.Run = recordsInBytes(begins[row], sizes[row])
+	}
+	if inBytes = records != nil; !inBytes {
+		records, s.Run = recordsInElements(begins[row], sizes[row])
+	}
 	if records == nil {
 		return Section{}, fmt.Errorf("a strided section of size %d has no last dimension among its first %d", int64(sizes[row]), maxRecords)
 	}
-	s := Section{First: uint64(bases[row]), Run: records[len(records)-1].stride}
-	records = records[:len(records)-1]
 	for i, r := range records {
 		if high, extent := bits.Mul64(r.count, max(r.stride, 1)); high != 0 || extent >= 1<<57 {
 			return Section{}, fmt.Errorf("a strided section has the length %d and a stride of %d bytes", int64(r.count), int64(r.stride))
 		}
-		if i == len(records)-1 {
+		switch {
+		case inBytes:
+			s.First += r.offset
+		case i == len(records)-1:
 			s.First += r.offset * s.Run
-		} else {
+		default:
 			s.First += r.offset * r.stride
 		}
 		s.Dimensions = append(s.Dimensions, Dimension{r.count, r.stride})

@@ -13,41 +13,6 @@ import (
 	"strings"
 )
 
-// A Target is the GPU that a cubin was built for.
-type Target struct {
-	SM    int  // such as 90
-	Exact bool // as with sm_90a, which no later GPU runs
-}
-
-// TargetOf reads a cubin's header. The SM is 0 if there is none.
-func TargetOf(image []byte) Target {
-	const flagsOffset, wideABI = 48, 8
-	if len(image) < flagsOffset+4 {
-		return Target{}
-	}
-	flags := binary.LittleEndian.Uint32(image[flagsOffset:])
-	if image[elf.EI_ABIVERSION] >= wideABI {
-		return Target{int(flags >> 8 & 0xff), flags&0x8 != 0}
-	}
-	return Target{int(flags & 0xff), flags&0x800 != 0}
-}
-
-func (t Target) String() string {
-	if t.Exact {
-		return fmt.Sprintf("sm_%da", t.SM)
-	}
-	return fmt.Sprint("sm_", t.SM)
-}
-
-// Fit is 0 if a GPU of that architecture cannot run the cubin, and higher the closer they are.
-func (t Target) Fit(architecture string) int {
-	sm, _ := strconv.Atoi(strings.TrimPrefix(architecture, "sm_"))
-	if t.SM/10 != sm/10 || t.SM > sm || t.Exact && t.SM != sm {
-		return 0
-	}
-	return t.SM
-}
-
 // An Image is what a cubin's symbols say.
 type Image struct {
 	Kernels map[string]Environment // only those of target regions
@@ -55,9 +20,9 @@ type Image struct {
 	Constructors, Destructors []string
 }
 
-// ErrNeedsRPC is the error of an image that calls the host through LLVM's GPU libc.
-var ErrNeedsRPC = fmt.Errorf("%w: the image is linked with LLVM's GPU libc, and ferry has no RPC server for it; "+
-	"link with -nolibc, and printf goes through the driver", errors.ErrUnsupported)
+// ErrNeedsRPC is the error of an image that calls the host, as the functions of LLVM's GPU libc do.
+var ErrNeedsRPC = fmt.Errorf("%w: the image calls the host through LLVM's RPC, as its GPU libc does, and ferry has no RPC server; "+
+	"link with -nogpulibc, and printf and malloc go through the driver", errors.ErrUnsupported)
 
 const constructorPrefix, destructorPrefix = "__init_array_object_", "__fini_array_object_"
 
@@ -80,10 +45,11 @@ func Read(contents []byte) (*Image, error) {
 		return nil, fmt.Errorf("read the cubin's symbols: %w", err)
 	}
 	image := &Image{Kernels: map[string]Environment{}}
-	for _, symbol := range symbols {
+	for i, symbol := range symbols {
 		kernel, isEnvironment := strings.CutSuffix(symbol.Name, "_kernel_environment")
 		switch {
-		case symbol.Name == "__llvm_libc_rpc_client", symbol.Name == "__llvm_rpc_client":
+		// The first comes only with code that uses it. The second is in most images, as OpenMP's own runtime defines it.
+		case symbol.Name == "__llvm_libc_rpc_client", symbol.Name == "__llvm_rpc_client" && isUsed(file, contents, i+1):
 			return nil, ErrNeedsRPC
 		case strings.HasPrefix(symbol.Name, constructorPrefix):
 			image.Constructors = append(image.Constructors, symbol.Name)
@@ -101,6 +67,31 @@ func Read(contents []byte) (*Image, error) {
 	return image, nil
 }
 
+// isUsed reports whether code or data refers to the symbol with the given index. Debugging information does not count.
+func isUsed(file *elf.File, contents []byte, symbol int) bool {
+	for _, table := range file.Sections {
+		size := map[elf.SectionType]int{elf.SHT_REL: 16, elf.SHT_RELA: 24}[table.Type]
+		if size == 0 || int(table.Info) >= len(file.Sections) || file.Sections[table.Info].Flags&elf.SHF_ALLOC == 0 {
+			continue
+		}
+		for rest := bytesOf(table, contents); len(rest) >= size; rest = rest[size:] {
+			if int(elf.R_SYM64(binary.LittleEndian.Uint64(rest[8:]))) == symbol {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// bytesOf returns as much of a section, which may be nil, as the image holds.
+func bytesOf(section *elf.Section, image []byte) []byte {
+	if section == nil || section.Type == elf.SHT_NOBITS {
+		return nil
+	}
+	rest := image[min(section.Offset, uint64(len(image))):]
+	return rest[:min(section.FileSize, uint64(len(rest)))]
+}
+
 func priority(name string) int {
 	value, _ := strconv.Atoi(name[strings.LastIndex(name, "_")+1:])
 	return value
@@ -111,10 +102,10 @@ func readEnvironment(file *elf.File, contents []byte, symbol elf.Symbol) (enviro
 		return environment, errors.New("it is in no section")
 	}
 	section := file.Sections[symbol.Section]
-	at := section.Offset + symbol.Value - section.Addr
-	if section.Type == elf.SHT_NOBITS || at > uint64(len(contents)) {
+	data, at := bytesOf(section, contents), symbol.Value-section.Addr
+	if at >= uint64(len(data)) {
 		return environment, errors.New("its bytes are not in the image")
 	}
-	_, err = binary.Decode(contents[at:], binary.LittleEndian, &environment)
+	_, err = binary.Decode(data[at:], binary.LittleEndian, &environment)
 	return environment, err
 }

@@ -14,7 +14,7 @@ type Environment struct {
 	_                              uint8
 	MinThreads, MaxThreads         int32
 	_, _                           int32
-	ReductionSize, ReductionLength int32
+	ReductionSize, ReductionLength int32 // the length is not there if teams each have a place
 }
 
 // Mode says how a kernel uses the threads of a block.
@@ -29,15 +29,10 @@ const (
 	NoLoop    Mode = 6 // each thread runs one trip
 )
 
-// ReductionBytes returns the size of the buffer in which the kernel's teams reduce, or 0.
-func (e *Environment) ReductionBytes() uint64 {
-	return uint64(max(e.ReductionSize, 0)) * uint64(max(e.ReductionLength, 0))
-}
-
 // Settings is what the program and its user tell an image. A zero is unset.
 type Settings struct {
-	Number, Count int                // of OpenMP devices
-	Indirect      map[uintptr]string // by host function, the variable that holds its device address
+	Number, Count int // of OpenMP devices
+	Indirect      []Indirect
 
 	MaxTeams, MaxThreads uint32
 	LowTripThreads       uint32 // the smallest team that a short loop gets
@@ -47,8 +42,18 @@ type Settings struct {
 	SharedBytes, Debug   uint32
 }
 
+// An Indirect is a host address that kernels translate: a function, or a table of virtual functions.
+type Indirect struct {
+	Host     uintptr
+	Words    uint64 // each of which is translated
+	Variable string // holds the device address
+}
+
 // Limits bounds one kernel's launches on one device.
-type Limits struct{ Teams, Threads, Warp uint32 }
+type Limits struct {
+	Teams, Threads, Warp uint32
+	DynamicShared        uint32 // what the kernel's static shared memory leaves of a block's usual share
+}
 
 // These are LLVM's. Programs are tuned for them, and the results of their reductions depend on them.
 const (

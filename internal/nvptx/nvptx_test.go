@@ -3,11 +3,14 @@ package nvptx
 import (
 	"bytes"
 	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/clang"
 )
 
 func TestACubinFitsLaterGPUsOfItsGeneration(t *testing.T) {
@@ -55,11 +58,45 @@ func TestGeometry(t *testing.T) {
 	}
 }
 
+func TestWhatALaunchNeeds(t *testing.T) {
+	old, current := clang.LaunchOf(3), clang.LaunchOf(5)
+	reduces, limits := Environment{ReductionSize: 24, ReductionLength: 1024}, Limits{DynamicShared: 1000}
+	for name, c := range map[string]struct {
+		environment Environment
+		region      Region
+		asked       uint32
+		want        Needs
+	}{
+		"nothing":               {region: Region{Launch: current}},
+		"the image's length":    {reduces, Region{Launch: old}, 5000, Needs{SharedBytes: 5000, EnvironmentBytes: 16, ReductionBytes: 24 * 1024}},
+		"a place for each team": {reduces, Region{Launch: current}, 0, Needs{EnvironmentBytes: 32, ReductionBytes: 24 * 3200}},
+		"memory that fits": {
+			region: Region{Launch: current, Fallback: clang.DeviceMemory}, asked: 1000,
+			want: Needs{SharedBytes: 1000, EnvironmentBytes: 32, teamBytes: 1000},
+		},
+		"memory that does not": {
+			region: Region{Launch: current, Fallback: clang.DeviceMemory}, asked: 1 << 31,
+			want: Needs{EnvironmentBytes: 32, FallbackBytes: 3200 << 31, teamBytes: 1 << 31, fallback: clang.DeviceMemory},
+		},
+	} {
+		got, err := c.environment.Needs(&c.region, [3]uint32{3200, 1, 1}, c.asked, limits, new(Settings))
+		require.NoError(t, err, name)
+		assert.Equal(t, c.want, got, name)
+	}
+}
+
 func FuzzCubins(f *testing.F) {
 	if self, err := os.ReadFile("/usr/lib/x86_64-linux-gnu/crt1.o"); err == nil { // any small ELF file with symbols
 		f.Add(bytes.ReplaceAll(self, []byte("_dl_relocate_static_pie"), []byte("some_kernel_environment")))
 	}
 	f.Add([]byte("\x7fELF"))
+	cubins, err := filepath.Glob("../../build/fuzz/*.cubin") // make fuzz builds these
+	require.NoError(f, err)
+	for _, path := range cubins {
+		cubin, err := os.ReadFile(path)
+		require.NoError(f, err)
+		f.Add(cubin)
+	}
 	f.Fuzz(func(t *testing.T, contents []byte) {
 		image, err := Read(contents)
 		assert.Equal(t, image == nil, err != nil)

@@ -57,15 +57,14 @@ func (r *Runtime) choose(images [][]byte) (choices []choice) {
 		}
 		for _, driver := range drivers {
 			info := driver.Info()
-			fit := func(other []byte) int {
-				if machineOf(other) != machineOf(image) {
-					return 0
-				} else if info.Kind == "host" {
-					return 1
+			var best []byte
+			bestFit := 0
+			for _, other := range images {
+				if fit := fitOf(other, machineOf(image), info); fit > bestFit {
+					best, bestFit = other, fit
 				}
-				return nvptx.TargetOf(other).Fit(info.Architecture)
 			}
-			if best := slices.MaxFunc(images, func(a, b []byte) int { return fit(a) - fit(b) }); fit(best) > 0 {
+			if best != nil {
 				choices = append(choices, choice{r.numbered(driver), best})
 			} else {
 				r.noteUnused(fmt.Errorf("an image is for %v, and %s is %s", nvptx.TargetOf(image), info.Name, info.Architecture))
@@ -73,6 +72,16 @@ func (r *Runtime) choose(images [][]byte) (choices []choice) {
 		}
 	}
 	return choices
+}
+
+// fitOf is 0 if a device with the given processor cannot run an image, and higher the better it fits.
+func fitOf(image []byte, machine elf.Machine, info devices.Info) int {
+	if machineOf(image) != machine {
+		return 0
+	} else if info.Kind == "host" {
+		return 1
+	}
+	return nvptx.TargetOf(image).Fit(info.Architecture)
 }
 
 func (r *Runtime) driversFor(image []byte) (drivers []devices.Driver, err error) {
@@ -118,6 +127,9 @@ func (r *Runtime) numbered(driver devices.Driver) *device {
 	}
 	if r.system == nil {
 		r.system = actors.NewSystem(r.shim.Go)
+	}
+	if gpu, ok := driver.(gpu); ok {
+		gpu.ServeOpenMP(r.settings.KeptBlock)
 	}
 	d := &device{driver: driver, number: len(all), blocks: probe.NewRegistry[devices.Addr, block]("allocations")}
 	d.Device = r.system.NewDevice(&loader{driver, r, d})

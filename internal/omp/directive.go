@@ -5,7 +5,9 @@ import (
 	"unsafe"
 
 	"github.com/ferry/ferry/internal/abi"
+	"github.com/ferry/ferry/internal/clang"
 	"github.com/ferry/ferry/internal/construct"
+	"github.com/ferry/ferry/internal/nvptx"
 	"github.com/ferry/ferry/internal/raw"
 	"github.com/ferry/ferry/mapping"
 )
@@ -29,6 +31,10 @@ func (r *Runtime) Do(call *abi.Call) Status {
 	}
 
 	if call.Directive == abi.Target {
+		if d.launch = clang.LaunchOf(call.Shape.Version); d.launch == nil {
+			return d.fatal(clang.Unknown("a region's launch has version %d", call.Shape.Version))
+		}
+		call.DropRuntimeRow(d.launch)
 		if err = d.chooseKernel(call); err != nil {
 			return d.fatal(err)
 		}
@@ -52,12 +58,11 @@ func (r *Runtime) Do(call *abi.Call) Status {
 	}
 
 	if call.Entry != 0 {
-		call.ArgCount = uint64(copy(raw.Slice[uint64](call.Args, len(d.Launch.Args)), d.Launch.Args))
+		call.SetArguments(copy(raw.Slice[uint64](call.Args, len(d.Launch.Args)), d.Launch.Args), d.launch)
 		t.depth++
 	}
-	for _, p := range d.returns {
-		base, _ := d.DeviceBase(p.item)
-		call.Maps.SetBase(p.row, base)
+	if len(d.returns) > 0 {
+		d.returnAddresses(call)
 	}
 	return OK
 }
@@ -68,7 +73,9 @@ func (d *directive) beginVisit(call *abi.Call) bool {
 	}
 	bases, begins, sizes, types := call.Maps.Columns()
 	count, ok := d.visit.Begin(d.device.Table(), bases, begins, sizes, types, raw.Slice[uint64](call.Args, len(types)))
-	call.ArgCount = uint64(count)
+	if ok {
+		call.SetArguments(count, d.launch)
+	}
 	return ok
 }
 
@@ -132,13 +139,15 @@ func (d *directive) chooseKernel(call *abi.Call) error {
 }
 
 func (d *directive) setLaunch(call *abi.Call) {
-	d.Kernel, d.CallerRuns = d.kernel, call.Entry != 0
+	if d.Kernel, d.CallerRuns = d.kernel, call.Entry != 0; !d.CallerRuns {
+		d.region = nvptx.Region{Kernel: d.kernel, Launch: d.launch, Fallback: call.Shape.Fallback}
+		d.Kernel = &d.region
+	}
 	d.Launch.Teams, d.Launch.Threads = call.Shape.Teams, call.Shape.Threads
 	if d.Launch.Teams[0] == abi.NoTeams {
 		d.Launch.Teams[0] = 1
 	}
 	d.Launch.Trips, d.Launch.SharedBytes = call.Trips, call.Shape.SharedBytes
-	d.Launch.OpenMP = call.Shape.Version >= abi.LeadingArgumentVersion
 }
 
 func (d *directive) observe(call *abi.Call) {
@@ -165,8 +174,16 @@ func (d *directive) addItems(call *abi.Call, t *thread) error {
 		if item.Type.Has(mapping.Attach) && d.runtime.settings.AttachAlways {
 			item.Type |= mapping.Always
 		}
-		if call.Maps.HasMapper(row) {
-			index = d.AddMapped(&item, asItems(call.ComponentsOf(row)))
+		var components []construct.Item
+		hasMapper := call.Maps.HasMapper(row)
+		if hasMapper {
+			components = asItems(call.ComponentsOf(row))
+		}
+		if call.Directive == abi.DataEnd && item.Type.Has(mapping.ReturnParam) && item.Type.Has(mapping.PtrAndObj) {
+			d.recoverBase(&bases[row], &item, components)
+		}
+		if hasMapper {
+			index = d.AddMapped(&item, components)
 		} else {
 			index = d.Add(&item)
 		}
@@ -182,7 +199,8 @@ const maxRuns = 1 << 16
 
 // addSection adds an item for each run of a strided section.
 func (d *directive) addSection(call *abi.Call, t *thread, row int, item *construct.Item) error {
-	section, err := call.Maps.Section(row)
+	release := d.runtime.releaseAt(call.Caller)
+	section, err := call.Maps.Section(row, release != nil && release.SectionsInBytes)
 	if err != nil {
 		return err
 	}

@@ -1,9 +1,9 @@
 package omp
 
 import (
+	"slices"
 	"unsafe"
 
-	"github.com/ferry/ferry/actors"
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/abi"
 	"github.com/ferry/ferry/internal/event"
@@ -28,8 +28,7 @@ type loadedImage struct {
 }
 
 func (l *loader) Load(contents []byte) (_ devices.Image, err error) {
-	begin := mapping.HostAddr(unsafe.Pointer(unsafe.SliceData(contents))) // part of the program's file
-	image := &loadedImage{loader: l, bytes: mapping.Range{Begin: begin, End: begin + mapping.HostAddr(len(contents))}}
+	image := &loadedImage{loader: l, bytes: boundsOf(contents)}
 	if l.device.isHost() {
 		contents, image.traits, err = abi.Rebind(contents, func(name string) uintptr {
 			return l.runtime.shim.DeviceRoutine(name, l.device.number)
@@ -39,8 +38,8 @@ func (l *loader) Load(contents []byte) (_ devices.Image, err error) {
 		}
 	}
 	err = l.runtime.site(Caller{}, "", l.device).During(&event.Event{Kind: event.Load, Host: image.bytes}, func() (err error) {
-		if gpu, ok := l.Driver.(gpuLoader); ok {
-			image.Image, err = gpu.LoadOpenMP(contents, l.gpuSettings(contents))
+		if gpu, ok := l.Driver.(gpu); ok {
+			image.Image, err = gpu.LoadOpenMP(contents, l.gpuSettings(image.bytes))
 		} else {
 			image.Image, err = l.Driver.Load(contents)
 		}
@@ -52,21 +51,27 @@ func (l *loader) Load(contents []byte) (_ devices.Image, err error) {
 	return image, nil
 }
 
-type gpuLoader interface {
+// A gpu is what the CUDA driver offers to this package alone.
+type gpu interface {
+	ServeOpenMP(keptBlock int)
 	LoadOpenMP(image []byte, settings *nvptx.Settings) (devices.Image, error)
+	TeamMemoryLimit() uint32
 }
 
-func (l *loader) gpuSettings(image []byte) *nvptx.Settings {
+func (l *loader) gpuSettings(image mapping.Range) *nvptx.Settings {
 	s := l.runtime.settings.GPU
-	s.Number, s.Count, s.Indirect = l.device.number, l.runtime.DeviceCount(), map[uintptr]string{}
-	for _, program := range *l.device.programs.Load() {
-		for _, symbol := range program.Symbols {
-			if symbol.Kind == actors.FunctionSymbol && &program.Image[0] == &image[0] {
-				s.Indirect[uintptr(symbol.Host.Begin)] = symbol.Name
-			}
+	s.Number, s.Count = l.device.number, l.runtime.DeviceCount()
+	for _, b := range *l.runtime.binaries.Load() {
+		if slices.ContainsFunc(b.placements, func(p placement) bool { return boundsOf(p.program.Image) == image }) {
+			s.Indirect = b.indirect
 		}
 	}
 	return &s
+}
+
+// boundsOf returns the place of an image, which is part of the program's file.
+func boundsOf(image []byte) mapping.Range {
+	return rangeOf(uint64(uintptr(unsafe.Pointer(unsafe.SliceData(image)))), uint64(len(image)))
 }
 
 func (im *loadedImage) Unload() error {
@@ -80,7 +85,7 @@ type nativeKernel struct {
 	devices.Kernel
 	entry  uintptr
 	traits abi.Traits
-	mode   uint32
+	mode   uint16
 }
 
 func (im *loadedImage) Kernel(name string) (devices.Kernel, error) {
@@ -92,7 +97,7 @@ func (im *loadedImage) Kernel(name string) (devices.Kernel, error) {
 	native := &nativeKernel{Kernel: kernel, entry: function.Entry(), traits: im.traits}
 	if environment, err := im.Variable(name + "_kernel_environment"); err == nil {
 		const modeOffset = 2
-		native.traits, native.mode = native.traits|abi.GPUStyle, uint32(*raw.Pointer[uint8](environment + modeOffset))
+		native.traits, native.mode = native.traits|abi.GPUStyle, uint16(*raw.Pointer[uint8](environment + modeOffset))
 	}
 	return native, nil
 }

@@ -7,9 +7,19 @@ import (
 
 	"github.com/ferry/ferry/actors"
 	"github.com/ferry/ferry/internal/abi"
+	"github.com/ferry/ferry/internal/clang"
 	"github.com/ferry/ferry/internal/nvptx"
 	"github.com/ferry/ferry/mapping"
 )
+
+// A registration is an executable or a shared library with device code.
+type registration struct {
+	descriptor uintptr
+	extent     mapping.Range
+	release    *clang.Release // nil if its images do not tell
+	indirect   []nvptx.Indirect
+	placements []placement
+}
 
 // A placement is a binary's program for one device.
 type placement struct {
@@ -23,43 +33,58 @@ func (r *Runtime) Register(descriptor uintptr, policy Policy) Status {
 	if policy == Disabled {
 		return OK
 	}
-	binary, err := abi.ReadDescriptor(descriptor)
+	binary, err := abi.ReadDescriptor(descriptor, func(address uintptr) uintptr {
+		_, segment := r.shim.FileAt(address)
+		return segment
+	})
 	if err != nil {
 		return r.fatalf("cannot register the program's device code: %v", err)
 	}
-	placements, err := r.place(descriptor, binary)
-	if err != nil {
+	registered := &registration{descriptor: descriptor, release: binary.Release, indirect: indirectOf(binary.Entries)}
+	registered.extent, _ = r.shim.FileAt(descriptor)
+	if err = r.place(registered, binary); err != nil {
 		return r.fatalf("%v", err)
 	}
 	r.announce(true)
-	// This thread may hold the dynamic loader's lock. If another thread loaded the
-	// image later, each could wait for the other. A failure shows at the launch.
-	for _, p := range placements {
-		if p.device.used.Load() {
+	// This thread may hold the dynamic loader's lock, which loading on a host device takes. If
+	// another thread loaded the image later, each could wait for the other. A failure shows at the launch.
+	for _, p := range registered.placements {
+		if p.device.isHost() && p.device.used.Load() {
 			_ = p.device.Load(p.program)
 		}
 	}
 	return OK
 }
 
-func (r *Runtime) place(descriptor uintptr, binary *abi.Descriptor) ([]placement, error) {
+func (r *Runtime) place(registered *registration, binary *abi.Descriptor) error {
 	r.registry.Lock("registration")
 	defer r.registry.Unlock()
 	if binary.StatesRequires {
 		if err := r.require(binary.Requires); err != nil {
-			return nil, err
+			return err
 		}
 	}
 
-	var placements []placement
 	symbols := symbolsOf(binary.Entries, r.unified.Load())
 	for _, c := range r.choose(binary.Images) {
-		p := placement{c.device, &actors.Program{Image: c.image, Symbols: symbols}}
-		placements = append(placements, p)
+		registered.placements = append(registered.placements, placement{c.device, &actors.Program{Image: c.image, Symbols: symbols}})
+	}
+	// Whoever finds a program on its device's list goes on to look for its binary.
+	r.binaries.Store(new(append(slices.Clone(*r.binaries.Load()), registered)))
+	for _, p := range registered.placements {
 		p.device.programs.Store(new(append(slices.Clone(*p.device.programs.Load()), p.program)))
 	}
-	r.binaries[descriptor] = placements
-	return placements, nil
+	return nil
+}
+
+// releaseAt returns the compiler that linked the code at an address, or nil.
+func (r *Runtime) releaseAt(code uintptr) *clang.Release {
+	for _, b := range *r.binaries.Load() {
+		if at := mapping.HostAddr(code); b.extent.Begin <= at && at < b.extent.End {
+			return b.release
+		}
+	}
+	return nil
 }
 
 // require records a requires directive. The registry must be locked.
@@ -85,21 +110,31 @@ func (r *Runtime) Require(clauses abi.Requires) Status {
 }
 
 func symbolsOf(entries []abi.Entry, unified bool) []actors.Symbol {
-	symbols := make([]actors.Symbol, len(entries))
-	for i, e := range entries {
+	symbols := make([]actors.Symbol, 0, len(entries))
+	for _, e := range entries {
 		kind := actors.VariableSymbol
 		switch {
-		case e.Size == 0:
+		case e.Kind == abi.VirtualTable:
+			continue // kernels translate the host's address of it themselves
+		case e.Kind == abi.Kernel:
 			kind = actors.KernelSymbol
-		case e.Indirect:
+		case e.Kind == abi.Function:
 			kind = actors.FunctionSymbol
 		case unified && strings.HasSuffix(e.Name, "_decl_tgt_ref_ptr"):
 			kind = actors.PointerSymbol
 		}
-		begin := mapping.HostAddr(e.Address)
-		symbols[i] = actors.Symbol{Kind: kind, Name: e.Name, Host: mapping.Range{Begin: begin, End: begin + mapping.HostAddr(e.Size)}}
+		symbols = append(symbols, actors.Symbol{Kind: kind, Name: e.Name, Host: rangeOf(uint64(e.Address), e.Size)})
 	}
 	return symbols
+}
+
+func indirectOf(entries []abi.Entry) (all []nvptx.Indirect) {
+	for _, e := range entries {
+		if e.Kind == abi.Function || e.Kind == abi.VirtualTable {
+			all = append(all, nvptx.Indirect{Host: e.Address, Words: e.Size / 8, Variable: e.Name})
+		}
+	}
+	return all
 }
 
 // outlivesExit reports whether the end of the process does all that unloading would.
@@ -109,10 +144,8 @@ func (p placement) outlivesExit() bool {
 
 // WatchesExit reports whether Unregister has anything to do when the process exits.
 func (r *Runtime) WatchesExit() bool {
-	r.registry.Lock("registration")
-	defer r.registry.Unlock()
-	for _, placements := range r.binaries {
-		if slices.ContainsFunc(placements, func(p placement) bool { return !p.outlivesExit() }) {
+	for _, b := range *r.binaries.Load() {
+		if slices.ContainsFunc(b.placements, func(p placement) bool { return !p.outlivesExit() }) {
 			return true
 		}
 	}
@@ -123,9 +156,14 @@ func (r *Runtime) WatchesExit() bool {
 // exit other threads may be running them, so it unloads only those that it must.
 func (r *Runtime) Unregister(descriptor uintptr, exiting bool) {
 	r.registry.Lock("registration")
-	placements := r.binaries[descriptor]
-	delete(r.binaries, descriptor)
-	last := len(r.binaries) == 0
+	var placements []placement
+	others := slices.DeleteFunc(slices.Clone(*r.binaries.Load()), func(b *registration) bool {
+		if b.descriptor == descriptor {
+			placements = append(placements, b.placements...)
+		}
+		return b.descriptor == descriptor
+	})
+	r.binaries.Store(&others)
 	if exiting {
 		placements = slices.DeleteFunc(placements, placement.outlivesExit)
 	}
@@ -145,7 +183,7 @@ func (r *Runtime) Unregister(descriptor uintptr, exiting bool) {
 	}
 	r.origins.Clear() // the next library may put other names at these addresses
 	r.closings.Add(1)
-	if last {
+	if len(others) == 0 {
 		r.announce(false)
 		r.writeReports(exiting)
 	}

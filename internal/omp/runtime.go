@@ -44,8 +44,10 @@ type Shim struct {
 	// DeviceRoutine returns what a host device's image calls in place of libomp's routine, or 0.
 	DeviceRoutine  func(name string, device int) uintptr
 	WithLoaderLock func(work func())
-	NewThread      func()
-	Signals        Signals
+	// FileAt returns the executable or library that holds an address, and where its readable segment there begins.
+	FileAt    func(address uintptr) (extent mapping.Range, segment uintptr)
+	NewThread func()
+	Signals   Signals
 	// Go starts a goroutine that may touch the program's memory.
 	Go func(run func())
 }
@@ -60,22 +62,23 @@ type Runtime struct {
 	// Constructs read these, and only registration and new threads write them.
 	devices   atomic.Pointer[[]*device]
 	threads   atomic.Pointer[[]*thread]
+	binaries  atomic.Pointer[[]*registration]
 	policy    atomic.Int32
 	unified   atomic.Bool
 	closings  atomic.Uint64                    // of libraries
 	observers atomic.Pointer[[]event.Observer] // nil while there is none
 
-	origins  probe.Registry[uintptr, *mapping.Origin] // by the address of the map name
-	warned   probe.Registry[any, struct{}]            // the directives that have had their warning
-	deferred probe.Registry[uint64, *deferral]        // by the handle that libomp holds
-	interops probe.Registry[uint64, *actors.Stream]   // by the handle in the object
-	handles  atomic.Uint64
+	origins     probe.Registry[uintptr, *mapping.Origin]   // by the address of the map name
+	warned      probe.Registry[any, struct{}]              // the directives that have had their warning
+	deferred    probe.Registry[uint64, *deferral]          // by the handle that libomp holds
+	interops    probe.Registry[uint64, *actors.Stream]     // by the handle in the object
+	overwritten probe.Registry[*uintptr, mapping.HostAddr] // see returnAddresses
+	handles     atomic.Uint64
 
 	// registry guards what follows and the writing of the lists above. A construct
 	// on a known thread never takes it.
 	registry probe.Mutex
 	system   *actors.System
-	binaries map[uintptr][]placement
 	drivers  map[elf.Machine][]devices.Driver
 	unused   []string // why images have no device
 	// statesRequires is true once some binary has said whether memory is unified.
@@ -85,17 +88,18 @@ type Runtime struct {
 // New returns a runtime without devices. They come with the first image for them.
 func New(shim Shim) *Runtime {
 	r := &Runtime{
-		shim:     shim,
-		info:     info.NewLog(shim.Stderr),
-		interops: probe.NewRegistry[uint64, *actors.Stream]("interop objects"),
-		origins:  probe.NewRegistry[uintptr, *mapping.Origin]("variable names"),
-		warned:   probe.NewRegistry[any, struct{}]("warnings"),
-		deferred: probe.NewRegistry[uint64, *deferral]("deferred directives"),
-		binaries: map[uintptr][]placement{},
-		drivers:  map[elf.Machine][]devices.Driver{},
+		shim:        shim,
+		info:        info.NewLog(shim.Stderr),
+		interops:    probe.NewRegistry[uint64, *actors.Stream]("interop objects"),
+		origins:     probe.NewRegistry[uintptr, *mapping.Origin]("variable names"),
+		warned:      probe.NewRegistry[any, struct{}]("warnings"),
+		deferred:    probe.NewRegistry[uint64, *deferral]("deferred directives"),
+		overwritten: probe.NewRegistry[*uintptr, mapping.HostAddr]("device pointers in use"),
+		drivers:     map[elf.Machine][]devices.Driver{},
 	}
 	r.devices.Store(new([]*device))
 	r.threads.Store(new([]*thread))
+	r.binaries.Store(new([]*registration))
 	r.policy.Store(int32(Default))
 
 	var all []settings.Setting

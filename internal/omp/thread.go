@@ -4,7 +4,9 @@ import (
 	"github.com/ferry/ferry/actors"
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/abi"
+	"github.com/ferry/ferry/internal/clang"
 	"github.com/ferry/ferry/internal/construct"
+	"github.com/ferry/ferry/internal/nvptx"
 	"github.com/ferry/ferry/mapping"
 	"github.com/ferry/ferry/queue"
 )
@@ -72,13 +74,12 @@ type directive struct {
 
 	returns []returnParam
 	kernel  devices.Kernel
+	launch  *clang.Launch
+	region  nvptx.Region // the kernel, on a GPU
 	visit   construct.Visit
 	isVisit bool
 	recent  recent
 }
-
-// A returnParam ties a row of the program's arrays to its item in the construct.
-type returnParam struct{ row, item int }
 
 // Origin implements construct.Source. The label is the address of a map name.
 func (d *directive) Origin(label uintptr, _ mapping.Range) *mapping.Origin {

@@ -25,6 +25,7 @@ type Settings struct {
 	Info          int
 	Timeline      string
 	GPU           nvptx.Settings
+	KeptBlock     int // the largest freed GPU block to keep, or -1 to leave that to the driver
 }
 
 // A Setting describes one variable.
@@ -52,6 +53,8 @@ func Read(lookup func(name string) string) (Settings, []Setting) {
 	s.Timeline = lookup("LIBOMPTARGET_PROFILE")
 	r.all = append(r.all, Setting{Name: "LIBOMPTARGET_PROFILE", Meaning: "a file for a timeline of all the work", Value: s.Timeline, IsSet: s.Timeline != ""})
 	s.GPU = readGPU(&r)
+	s.KeptBlock = read(&r, "LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD", "the bytes of the largest freed GPU block to keep; -1 lets ferry choose",
+		-1, integer(-1, math.MaxInt))
 	return s, r.all
 }
 

@@ -1,0 +1,45 @@
+package omp
+
+import (
+	"github.com/ferry/ferry/internal/abi"
+	"github.com/ferry/ferry/internal/construct"
+	"github.com/ferry/ferry/mapping"
+)
+
+// use_device_ptr and use_device_addr get their results in the bases of their rows,
+// and the end of the target data passes the same rows again. Where a base was the
+// address of a pointer, the end needs that address to release the pointer, and must
+// not take the device address for it. So the runtime keeps it meanwhile. It goes by
+// the place of the row, since a task may end on another thread.
+
+// A returnParam ties a row of the program's arrays to its item in the construct.
+type returnParam struct{ row, item int }
+
+// returnAddresses ends a target data's beginning.
+func (d *directive) returnAddresses(call *abi.Call) {
+	bases, _, _, types := call.Maps.Columns()
+	for _, p := range d.returns {
+		if mapping.Type(types[p.row]).Has(mapping.PtrAndObj) {
+			d.runtime.overwritten.Store(&bases[p.row], mapping.HostAddr(bases[p.row]))
+		}
+		address, _ := d.DeviceBase(p.item)
+		bases[p.row] = uintptr(address)
+	}
+}
+
+// recoverBase mends the item of a row that has returned an address, and the components
+// to which its mapper has passed that address on. Without a record, the item names no pointer.
+func (d *directive) recoverBase(cell *uintptr, item *construct.Item, components []construct.Item) {
+	pointer, known := d.runtime.overwritten.Delete(cell)
+	mend := func(it *construct.Item) {
+		if it.Base = pointer; !known {
+			it.Base, it.Type = it.Begin, it.Type&^mapping.PtrAndObj
+		}
+	}
+	for i := range components {
+		if c := &components[i]; c.Base == item.Base && c.Type.Has(mapping.ReturnParam) && c.Type.Has(mapping.PtrAndObj) {
+			mend(c)
+		}
+	}
+	mend(item)
+}
