@@ -1,4 +1,6 @@
 // Devices, contexts and errors.
+#include <dlfcn.h>
+
 #include "simulator.h"
 
 struct CUctx_st gpus[MAX_GPUS];
@@ -23,7 +25,7 @@ CUresult refuse(CUresult result, const char *function, const char *rule) {
   return result;
 }
 
-static const char *setting(const char *name, const char *otherwise) { return getenv(name) ? getenv(name) : otherwise; }
+const char *setting(const char *name, const char *otherwise) { return getenv(name) ? getenv(name) : otherwise; }
 
 static void start(void) {
   const char *list = setting("SIMULATOR_GPUS", "90");
@@ -97,6 +99,7 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
   if (attribute == CU_DEVICE_ATTRIBUTE_##ATTRIBUTE) return *value = (VALUE), CUDA_SUCCESS
   ANSWER(MAX_GRID_DIM_X, INT32_MAX);
   ANSWER(MAX_BLOCK_DIM_X, 1024);
+  ANSWER(MAX_SHARED_MEMORY_PER_BLOCK, BLOCK_SHARED);
   ANSWER(WARP_SIZE, 32);
   ANSWER(MULTIPROCESSOR_COUNT, 132);
   ANSWER(MAX_THREADS_PER_MULTIPROCESSOR, 2048);
@@ -111,8 +114,12 @@ CUresult cuDeviceCanAccessPeer(int *can, CUdevice device, CUdevice peer) {
   return *can = device != peer, CUDA_SUCCESS;
 }
 
+static void *open_library(void *unused) { return dlopen("libm.so.6", RTLD_NOW); }
+
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
   ENTER_DEVICE();
+  pthread_t other;
+  if (getenv("SIMULATOR_DLOPEN") && !pthread_create(&other, NULL, open_library, NULL)) pthread_join(other, NULL);
   return GPU->retained++, *context = GPU, CUDA_SUCCESS;
 }
 
@@ -129,6 +136,7 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *flags, int *activ
 
 CUresult cuDevicePrimaryCtxSetFlags(CUdevice device, unsigned flags) {
   ENTER_DEVICE();
+  REQUIRE(flags == CU_CTX_SCHED_SPIN || flags == CU_CTX_SCHED_BLOCKING_SYNC, INVALID_VALUE);
   return CUDA_SUCCESS;
 }
 

@@ -104,6 +104,11 @@ CUresult cuMemAlloc(CUdeviceptr *address, size_t size) {
   return *address = allocate(current, size), CUDA_SUCCESS;
 }
 
+CUresult cuMemGetInfo(size_t *available, size_t *total) {
+  ENTER_CONTEXT();
+  return *available = gpu_memory - current->allocated, *total = gpu_memory, CUDA_SUCCESS;
+}
+
 CUresult cuMemAllocManaged(CUdeviceptr *address, size_t size, unsigned flags) {
   ENTER_CONTEXT();
   REQUIRE(size > 0 && flags == CU_MEM_ATTACH_GLOBAL, INVALID_VALUE);
@@ -179,17 +184,23 @@ static void run_copy(struct work *work) {
   return enqueue(stream, memcpy(malloc(sizeof copy), &copy, sizeof copy), __func__)
 
 // A small pageable source is read at once, as NVIDIA's driver does, and any other when the copy runs.
+// For a larger one, the call first waits for the stream.
 CUresult cuMemcpyHtoDAsync(CUdeviceptr dst, const void *src, size_t size, CUstream stream) {
   ENTER_CONTEXT();
   REQUIRE(device_bytes(current, dst, size) && !is_device_address((uintptr_t)src), INVALID_VALUE);
-  size_t staged = size <= 64 << 10 && !find((uintptr_t)src).end ? size : 0;
+  bool pageable = !find((uintptr_t)src).end;
+  size_t staged = pageable && size <= 64 << 10 ? size : 0;
+  if (pageable && !staged) await_stream(stream);
   struct copy *copy = malloc(sizeof *copy + staged);
   if (staged) src = memcpy(copy + 1, src, size);
   *copy = (struct copy){{.run = run_copy}, {current, dst}, {NULL, (uintptr_t)src}, size, -1};
   return enqueue(stream, &copy->work, __func__);
 }
 
-CUresult cuMemcpyDtoHAsync(void *dst, CUdeviceptr src, size_t size, CUstream stream) { COPY(NULL, current, -1); }
+CUresult cuMemcpyDtoHAsync(void *dst, CUdeviceptr src, size_t size, CUstream stream) {
+  if (!find((uintptr_t)dst).end) await_stream(stream);
+  COPY(NULL, current, -1);
+}
 
 CUresult cuMemcpyDtoDAsync(CUdeviceptr dst, CUdeviceptr src, size_t size, CUstream stream) {
   COPY(current, current, -1);

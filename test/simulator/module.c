@@ -23,7 +23,8 @@ struct CUfunc_st {
   CUmodule module;
   const char *name;
   int params, sizes[MAX_WORDS];
-  atomic_int max_shared;
+  int static_shared;
+  atomic_int max_shared;  // dynamic
 };
 
 static const Elf64_Sym *symbol(CUmodule m, size_t i) {
@@ -37,6 +38,33 @@ static size_t find_symbol(CUmodule m, const char *name, int type) {
         !strcmp(name, m->cubin + m->sections[m->symbols->sh_link].sh_offset + symbol(m, i)->st_name))
       return i;
   return 0;
+}
+
+// Returns the section whose name is the two parts, or NULL.
+static const Elf64_Shdr *find_section(CUmodule m, const char *prefix, const char *suffix) {
+  const Elf64_Ehdr *header = (const Elf64_Ehdr *)m->cubin;
+  for (const Elf64_Shdr *t = m->sections; t < m->sections + header->e_shnum; t++) {
+    const char *name = m->cubin + m->sections[header->e_shstrndx].sh_offset + t->sh_name;
+    if (!strncmp(name, prefix, strlen(prefix)) && !strcmp(name + strlen(prefix), suffix)) return t;
+  }
+  return NULL;
+}
+
+// An attribute has a format, a number, and a value or the length of one. Returns the one after it.
+enum { SIZED = 4 };
+static const uint16_t *next_attribute(const uint16_t *r) { return r + 2 + ((*r & 0xff) == SIZED ? r[1] / 2 : 0); }
+
+// From version 8 of the ELF ABI, the flags are laid out anew, and CUDA 13 marks an "a" target with an attribute.
+static int architecture(CUmodule m, bool *exact) {
+  enum { WIDE_ABI = 8, BYTE = 2, ACCELERATOR_TARGET = 9 };
+  const Elf64_Ehdr *header = (const Elf64_Ehdr *)m->cubin;
+  bool wide = header->e_ident[EI_ABIVERSION] >= WIDE_ABI;
+  *exact = header->e_flags & (wide ? 0x8 : 0x800);
+  const Elf64_Shdr *t = find_section(m, ".nv.compat", "");
+  const uint16_t *first = t ? (const uint16_t *)(m->cubin + t->sh_offset) : NULL;
+  for (const uint16_t *r = first; t && r < first + t->sh_size / 2; r = next_attribute(r))
+    *exact |= *r == (ACCELERATOR_TARGET << 8 | BYTE) && r[1];
+  return (int)(header->e_flags >> (wide ? 8 : 0) & 0xff);
 }
 
 // A relocated word gets the index of the symbol that it refers to.
@@ -79,12 +107,14 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned n, CUj
   const Elf64_Ehdr *header = image;
   struct CUmod_st m = {.context = current};
   if (!strncmp(image, ELFMAG, SELFMAG)) {
-    int sm = (int)header->e_flags & 0xff;
-    if (header->e_machine != EM_CUDA || sm / 10 != current->sm / 10 || sm > current->sm)
-      return CUDA_ERROR_NO_BINARY_FOR_GPU;
+    if (header->e_machine != EM_CUDA) return CUDA_ERROR_NO_BINARY_FOR_GPU;
     size_t size = header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr);
     m.cubin = memcpy(malloc(size), image, size);
     m.symbols = m.sections = (const Elf64_Shdr *)(m.cubin + header->e_shoff);
+    bool exact;
+    int sm = architecture(&m, &exact);
+    if (sm / 10 != current->sm / 10 || sm > current->sm || (exact && sm != current->sm))
+      return free((void *)m.cubin), CUDA_ERROR_NO_BINARY_FOR_GPU;
     while (m.symbols->sh_type != SHT_SYMTAB) m.symbols++;
     m.addresses = calloc(m.symbols->sh_size / sizeof(Elf64_Sym), sizeof *m.addresses);
     if (log_file) fprintf(log_file, "load sm_%d on GPU %d\n", sm, (int)(current - gpus));
@@ -124,25 +154,28 @@ CUresult cuModuleGetGlobal(CUdeviceptr *address, size_t *size, CUmodule m, const
 
 // A kernel's section of attributes has a record for each parameter.
 static void read_params(CUfunction f, size_t index) {
-  enum { NV_INFO = SHT_LOPROC, SIZED = 4, PARAM = 0x17 };
+  enum { NV_INFO = SHT_LOPROC, PARAM = 0x17 };
   CUmodule m = f->module;
   for (const Elf64_Shdr *t = m->sections; t < m->sections + ((const Elf64_Ehdr *)m->cubin)->e_shnum; t++) {
     if (t->sh_type != NV_INFO || t->sh_info != symbol(m, index)->st_shndx) continue;
     const uint16_t *r = (const uint16_t *)(m->cubin + t->sh_offset);
-    for (const uint16_t *end = r + t->sh_size / 2; r < end; r += 2 + ((*r & 0xff) == SIZED ? r[1] / 2 : 0))
+    for (const uint16_t *end = r + t->sh_size / 2; r < end; r = next_attribute(r))
       if (*r == (PARAM << 8 | SIZED)) f->sizes[r[4]] = r[7] >> 2, f->params++;
   }
 }
 
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule m, const char *name) {
   ENTER_MODULE(m);
-  struct CUfunc_st f = {.module = m, .name = strdup(name), .max_shared = 48 << 10};
+  struct CUfunc_st f = {.module = m, .name = strdup(name)};
   char entry[256];
   snprintf(entry, sizeof entry, ".entry %s(", name);
   const char *at = m->ptx ? strstr(m->ptx, entry) : NULL;
   size_t index = find_symbol(m, name, STT_FUNC);
   if (!at && !index) return CUDA_ERROR_NOT_FOUND;
   if (index) read_params(&f, index);
+  const Elf64_Shdr *shared = index ? find_section(m, ".nv.shared.", name) : NULL;
+  f.static_shared = shared ? (int)shared->sh_size : 0;
+  f.max_shared = BLOCK_SHARED - f.static_shared;
   for (const char *end = at ? strchr(at, ')') : NULL; at && (at = strstr(at + 1, ".param .")) && at < end;)
     f.sizes[f.params++] = (int)strtol(at + strlen(".param .u"), NULL, 10) / 8;
   return *function = memcpy(malloc(sizeof f), &f, sizeof f), CUDA_SUCCESS;
@@ -150,13 +183,15 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule m, const char *name)
 
 CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfunction f) {
   ENTER_MODULE(f->module);
+  if (attribute == CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES) return *value = f->static_shared, CUDA_SUCCESS;
   REQUIRE(attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, INVALID_VALUE);
   return *value = 896, CUDA_SUCCESS;  // registers keep most kernels below the device's limit
 }
 
 CUresult cuFuncSetAttribute(CUfunction f, CUfunction_attribute attribute, int value) {
   ENTER_MODULE(f->module);
-  REQUIRE(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES && value <= 227 << 10, INVALID_VALUE);
+  REQUIRE(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, INVALID_VALUE);
+  if (value > MAX_BLOCK_SHARED - f->static_shared) return CUDA_ERROR_INVALID_VALUE;
   return f->max_shared = value, CUDA_SUCCESS;
 }
 
@@ -223,7 +258,7 @@ static void run_launch(struct work *work) {
     log_environments(l);
     funlockfile(log_file);
   }
-  if (!strcmp(f->name, "fault")) work->context->fault = CUDA_ERROR_ILLEGAL_ADDRESS;
+  if (!strcmp(f->name, "fault")) work->context->fault = (CUresult)atoi(setting("SIMULATOR_FAULT", "700"));
   typedef uint64_t w;
   void (*twin)(w, w, w, w, w, w, struct rest) = f->module->twin ? dlsym(f->module->twin, f->name) : NULL;
   if (!twin) return;

@@ -2,11 +2,14 @@
 // cuda.h, which checks each signature and selects each symbol's version.
 //
 // Each stream has a thread. Device memory faults when the host touches it, and no
-// address is given out twice. A call that breaks a rule fails, and says so on stderr.
+// address is given out twice. A large copy of pageable memory blocks, as it may on a GPU.
+// A call that breaks a rule fails, and says so on stderr.
 //
 //   SIMULATOR_GPUS    their compute capabilities, such as "90 80"; the default is "90"
 //   SIMULATOR_MEMORY  the MiB of each; the default is 8192
 //   SIMULATOR_LOG     a file that gets each launch, and at exit the count of each call
+//   SIMULATOR_FAULT   the result with which the kernel "fault" fails; the default is 700
+//   SIMULATOR_DLOPEN  if set, making a context waits for another thread that calls dlopen
 //   SIMULATOR_TWINS   a folder of x86-64 builds of the kernels, each PROGRAM.so, or else any.so
 //
 // A kernel without a twin does nothing, and one named "fault" makes its context fail.
@@ -24,7 +27,7 @@
 
 #pragma GCC visibility push(hidden)
 
-enum { MAX_GPUS = 8, MAX_WORDS = 256 };
+enum { MAX_GPUS = 8, MAX_WORDS = 256, BLOCK_SHARED = 48 << 10, MAX_BLOCK_SHARED = 227 << 10 };
 
 struct CUctx_st {
   int sm;
@@ -45,6 +48,7 @@ struct counter {
   struct counter *next;
 };
 
+const char *setting(const char *name, const char *otherwise);
 void count(struct counter *counter);
 CUresult refuse(CUresult result, const char *function, const char *rule);
 
@@ -71,6 +75,8 @@ struct work {
 };
 
 CUresult enqueue(CUstream stream, struct work *work, const char *function);
+// Waits for the work that a live stream has been given.
+void await_stream(CUstream stream);
 
 // Returns the simulator's own view of bytes that lie in one live block of a context, or NULL.
 char *device_bytes(CUcontext context, CUdeviceptr address, size_t size);

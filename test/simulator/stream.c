@@ -76,6 +76,10 @@ static CUresult reach(struct point p, bool waits) {
   return reached ? p.stream->context->fault : CUDA_ERROR_NOT_READY;
 }
 
+void await_stream(CUstream s) {
+  if (IS_LIVE(s)) reach(end_of(s), true);
+}
+
 CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
   ENTER_CONTEXT();
   REQUIRE(flags == CU_STREAM_NON_BLOCKING, INVALID_VALUE);
@@ -139,6 +143,24 @@ CUresult cuEventSynchronize(CUevent event) {
   ENTER_CONTEXT();
   REQUIRE(IS_LIVE(event), INVALID_HANDLE);
   return reach(point_of(event), true);
+}
+
+struct host_call {
+  struct work work;
+  CUhostFn function;
+  void *data;
+};
+
+static void run_host_call(struct work *work) {
+  struct host_call *call = (struct host_call *)work;
+  call->function(call->data);
+}
+
+CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void *data) {
+  ENTER_CONTEXT();
+  struct host_call *call = malloc(sizeof *call);
+  *call = (struct host_call){{.run = run_host_call}, function, data};
+  return enqueue(stream, &call->work, __func__);
 }
 
 struct wait {
