@@ -40,6 +40,22 @@ func TestStoredResultsOpenAndUsersTextStaysText(t *testing.T) {
 	assert.Regexp(t, `(?m)^BenchmarkContention/workload=churn/threads=2/side=ferry \d+ [\d.]+ ns/op `, text)
 }
 
+func FuzzStoredResults(f *testing.F) {
+	stored, err := os.ReadFile("testdata/bench-1.json")
+	require.NoError(f, err)
+	f.Add(stored)
+	f.Fuzz(func(t *testing.T, contents []byte) {
+		dir := t.TempDir()
+		require.NoError(t, os.WriteFile(dir+"/in.json", contents, 0o600))
+		for _, form := range []string{"--html=" + dir + "/page.html", "--benchstat"} {
+			text, _ := bench("--from", dir+"/in.json", form)
+			assert.NotContains(t, text, "\x1b")
+		}
+		page, _ := os.ReadFile(dir + "/page.html")
+		assert.NotContains(t, string(page), "<script")
+	})
+}
+
 func TestBadFlagsAreNamed(t *testing.T) {
 	for args, want := range map[string]string{
 		"-w chrun": `no workload "chrun"`, "-t 0": "--threads", "--bytes 9-3": "--bytes", "--shared NaN": "--shared",
