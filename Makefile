@@ -1,6 +1,7 @@
 # Run `make` to build, `make demo` to see it work and `make test` to test it.
 PREFIX ?= /usr/local
 SOAK ?= 10m
+FUZZ ?= 5m
 SHORT := -short
 RACY := . ./actors ./queue ./mapping ./devices/host ./internal/construct
 OFFLOAD := -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu
@@ -12,7 +13,7 @@ TEST_PACKAGES := $(CLANG_PACKAGES) libstdc++-12-dev clang-19 clang-tools-19 libo
 export GOFLAGS += -trimpath
 export DESTINATION := $(DESTDIR)$(PREFIX)
 
-.PHONY: all library tools demo install dist test test-all test-fresh soak lint gpu-bundle clean
+.PHONY: all library tools demo install dist test test-all test-fresh fuzz soak lint gpu-bundle clean
 all: library tools
 
 library:
@@ -40,9 +41,9 @@ test:
 	scripts/need $(TEST_PACKAGES) & go test -vet=off -count=1 -race -skip 'Interleaving|Soak' $(RACY); tested=$$?; wait $$! && exit $$tested
 	go test -vet=off -count=1 -tags ferry_yield $$(go list ./... | grep -vE '/(test|ferry|actors|queue|devices/host)$$')
 	$(MAKE) all
-	go test -vet=off -count=1 -timeout 20m $(SHORT) ./test
+	go test -vet=off -count=1 -timeout $(if $(SHORT),20m,90m) $(SHORT) ./test
 
-# As test, with the slow ones of packaging, other systems and more GPU programs.
+# As test, with the slow ones of packaging, other systems and GPU programs, and the compilers that must be downloaded.
 test-all:
 	$(MAKE) test SHORT=
 	GOGC=1 GOEXPERIMENT=cgocheck2 go test -count=1 -run TestDeep .
@@ -50,6 +51,9 @@ test-all:
 # Run this whenever a change needs another package: one that was installed by hand hides the gap.
 test-fresh:
 	scripts/test-fresh
+
+fuzz: build/cuda13/complete build/clang/21/complete
+	scripts/fuzz $(FUZZ)
 
 soak: all
 	@scripts/need $(CLANG_PACKAGES)
@@ -66,12 +70,15 @@ lint: build/lint/bin/golangci-lint
 build/lint/bin/golangci-lint:
 	micromamba create -q -y --no-deps -p "$$PWD/build/lint" -c conda-forge golangci-lint=2.12.2 >/dev/null
 
-# What clang 19 links against. A host device takes nothing from the GPU runtime, but the link names it.
-build/llvm19:
-	mkdir -p $@
-	ln -s /usr/lib/llvm-19/lib/libomptarget.so.19.1 $@/libomptarget.so
-	ln -s /usr/lib/llvm-22/lib/libomp.so $@/libomp.so
-	echo '!<arch>' >$@/libomptarget.devicertl.a
+build/clang/%/complete:
+	@scripts/need-clang $*
+
+# The assembler of CUDA 13, whose images differ from those of 12.
+build/cuda13/complete:
+	micromamba create -q -y -p "$$PWD/$(@D)" -c conda-forge cuda-nvcc-tools=13.2 cuda-cudart-dev_linux-64=13.2 >/dev/null
+	mkdir -p $(@D)/include
+	ln -sf ../targets/x86_64-linux/include/cuda.h $(@D)/include/
+	touch $@
 
 # It is never unloaded, as LLVM closes it while its threads run.
 build/simulator/libcuda.so.1: $(wildcard test/simulator/*)

@@ -5,10 +5,12 @@ package test
 import (
 	"bytes"
 	"debug/elf"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -17,8 +19,6 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-const nvptxLLVM = "nvptx/usr/lib/llvm-19/lib"
-
 // simulator returns the folder of the simulated libcuda.
 func simulator(t *testing.T) string {
 	needs(t, "micromamba", "clang-19")
@@ -26,18 +26,28 @@ func simulator(t *testing.T) string {
 	return built(t, "simulator")
 }
 
-func compileForGPU(t *testing.T, source string, flags ...string) string {
+func (v clang) compileForGPU(t *testing.T, source string, flags ...string) string {
 	simulator(t)
-	script, err := filepath.Abs("../scripts/clang-nvptx")
-	require.NoError(t, err)
-	return compileWith(t, script, source, append([]string{"--offload-arch=sm_90"}, flags...)...)
+	return compileWith(t, v.command(t, source), source, append([]string{"-O2", "-fopenmp-version=52", "--offload-arch=sm_90"}, flags...)...)
 }
 
-// simulate runs a command on the runtime in a folder under build, and returns the simulator's log too.
+// onSimulator builds a program for a GPU and for its twins, and runs it on two GPUs.
+func (v clang) onSimulator(t *testing.T, p program, env ...string) outcome {
+	flags := append([]string{"-fopenmp-version=52"}, p.flags(t)...)
+	twins := twinsIn(t, hostImage(t, v.compile(t, p.path, flags...)))
+	result, _ := simulate(t, "lib", slices.Concat(p.says("env"), env, []string{twins, "SIMULATOR_GPUS=90 90"}),
+		built(t, "bin/ferry"), "run", v.compileForGPU(t, p.path, flags...))
+	return result
+}
+
+// simulate runs a command on the runtime in a folder, which may be relative to build, and returns the simulator's log too.
 func simulate(t *testing.T, runtime string, env []string, args ...string) (_ outcome, log string) {
 	path := filepath.Join(t.TempDir(), "log")
 	require.NoError(t, os.WriteFile(path, nil, 0o600))
-	result := onFerry(t, append(env, "SIMULATOR_LOG="+path, "LD_LIBRARY_PATH="+built(t, runtime)+":"+simulator(t)), args...)
+	if !filepath.IsAbs(runtime) {
+		runtime = built(t, runtime)
+	}
+	result := onFerry(t, append(env, "SIMULATOR_LOG="+path, "LD_LIBRARY_PATH="+runtime+":"+simulator(t)), args...)
 	return result, readFile(t, path)
 }
 
@@ -78,87 +88,87 @@ func TestTheCUDADriverAndItsExampleOnTheSimulator(t *testing.T) {
 	result, _ := simulate(t, "lib", env, dir+"/contract", "-test.v")
 	assert.NotContains(t, result.requireSuccess(t).stdout, "SKIP")
 	assert.Empty(t, result.stderr)
+	for _, fault := range []string{"226", "721"} {
+		result, _ = simulate(t, "lib", append(env, "SIMULATOR_FAULT="+fault), dir+"/contract", "-test.run=TestAFault")
+		result.requireSuccess(t)
+	}
 	result, _ = simulate(t, "lib", env, dir+"/example")
 	assert.Equal(t, outcome{stdout: strings.Repeat("Simulated GPU: the result is right\n", 2)}, result)
 }
 
+// The host cannot touch the simulator's memory, so a runtime that follows a device address crashes.
 func TestProgramsOnTheSimulator(t *testing.T) {
-	for name := range strings.FieldsSeq(readFile(t, "gpu/programs") + "device/memcpy_rect.c") {
-		t.Run(name, func(t *testing.T) {
-			if !regexp.MustCompile(`gpu/|declare_target|nested_mappers|depend_chain|rect`).MatchString(name) {
-				slow(t)
-			}
-			t.Parallel()
-			p := readProgram(t, "programs/"+name)
-			twins := twinsIn(t, hostImage(t, compile19(t, p.path, p.flags(t)...)))
-			result, _ := simulate(t, "lib", append(p.says("env"), twins, "SIMULATOR_GPUS=90 90"), compileForGPU(t, p.path, p.flags(t)...))
-			p.check(t, result)
+	names := slices.Concat(strings.Fields(readFile(t, "gpu/programs")), programsIn(t, "mapping"), []string{"device/memcpy_rect.c"})
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
+		for _, v := range []clang{19, 21} {
+			t.Run(fmt.Sprint(v, "/", name), func(t *testing.T) {
+				if !regexp.MustCompile(`gpu/|declare_target|nested_mappers|depend_chain|rect|use_device_addr_`).MatchString(name) {
+					slow(t)
+				}
+				t.Parallel()
+				p := v.program(t, name)
+				p.check(t, v.onSimulator(t, p))
+			})
+		}
+	}
+}
+
+func TestTheThresholdSaysWhichFreedBlocksAreKept(t *testing.T) {
+	t.Parallel()
+	p := readProgram(t, "testdata/kept.c")
+	for threshold, want := range map[string]string{"": "small medium", "0": "", "8192": "small", "1000000000": "small medium large"} {
+		result := clang(19).onSimulator(t, p, "LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD="+threshold)
+		assert.Equal(t, want, strings.TrimSpace(result.requireSuccess(t).stdout), threshold)
+	}
+}
+
+func TestAContextIsMadeWithoutTheLoadersLock(t *testing.T) {
+	t.Parallel()
+	clang(19).onSimulator(t, readProgram(t, "programs/gpu/reduction_and_global.c"), "SIMULATOR_DLOPEN=1").requireSuccess(t)
+}
+
+func TestALibraryThatIsOpenedLaterLoadsOnAGPUInUse(t *testing.T) {
+	t.Parallel()
+	const source = "testdata/opened_later.c"
+	good := clang(19).compileForGPU(t, source, "-DLIB", "-shared", "-fPIC")
+	refused := clang(19).compileForGPU(t, "testdata/rpc.c", "-shared", "-fPIC")
+	result, log := simulate(t, "lib", nil, clang(19).compileForGPU(t, source), refused, good)
+	assert.Equal(t, outcome{stdout: "present: 0 1\n"}, result)
+	assert.Equal(t, 2, strings.Count(log, "load sm_90"))
+}
+
+// CUDA 13 writes version 8 of its ELF ABI, in which no flag marks a target such as sm_100a.
+func TestImagesOfCUDA13(t *testing.T) {
+	slow(t)
+	t.Parallel()
+	require.NoError(t, makeOnce("build/cuda13/complete"))
+	for _, c := range []struct{ target, gpu, want string }{
+		{"sm_90", "90", "load sm_90"}, {"sm_100", "103", "load sm_100"}, {"sm_100a", "100", "load sm_100"},
+		{"sm_100a", "103", "an image is for sm_100a, and Simulated GPU is sm_103"},
+	} {
+		program := clang(21).compileForGPU(t, "testdata/regions.c",
+			"--no-offload-arch=sm_90", "--offload-arch="+c.target, "--cuda-path="+built(t, "cuda13"))
+		result, log := simulate(t, "lib", []string{"SIMULATOR_GPUS=" + c.gpu}, program, "fresh", "1")
+		assert.Contains(t, log+result.stderr, c.want)
+		assert.Equal(t, strings.HasPrefix(c.want, "load"), result.status == 0, result.stderr)
+	}
+}
+
+func TestAnImageNeedsRPCOnlyIfItUsesIt(t *testing.T) {
+	t.Parallel()
+	for _, v := range []clang{19, 21} {
+		t.Run(fmt.Sprint(v), func(t *testing.T) {
+			result, _ := simulate(t, "lib", nil, v.compileForGPU(t, "testdata/rpc.c"))
+			assert.Regexp(t, "ferry has no RPC server; link with -nogpulibc", result.stderr)
+			result, _ = simulate(t, "lib", nil, v.compileForGPU(t, "testdata/regions.c", "-g", "-nogpulibc"), "fresh", "1")
+			assert.Empty(t, result.requireSuccess(t).stderr)
 		})
-	}
-}
-
-var callCounts = regexp.MustCompile(`(?m)^calls (\w+) (\d+)\n`)
-
-func TestLaunchesAreThoseOfLLVM(t *testing.T) {
-	t.Parallel()
-	program := compileForGPU(t, "testdata/launches.cpp", "-fopenmp-extensions")
-	for _, env := range [][]string{
-		nil,
-		{"OMP_NUM_TEAMS=5", "OMP_TEAMS_THREAD_LIMIT=96", "LIBOMPTARGET_STACK_SIZE=4096", "LIBOMPTARGET_HEAP_SIZE=65536"},
-		{"SIMULATOR_GPUS=90 90", "OMP_DEFAULT_DEVICE=1", "LIBOMPTARGET_MIN_THREADS_FOR_LOW_TRIP_COUNT=64",
-			"LIBOMPTARGET_SHARED_MEMORY_SIZE=256", "LIBOMPTARGET_DEVICE_RTL_DEBUG=1"},
-	} {
-		var logs []string
-		for _, runtime := range []string{nvptxLLVM, "lib"} {
-			result, log := simulate(t, runtime, env, program)
-			require.Empty(t, result.requireSuccess(t).stderr)
-			logs = append(logs, callCounts.ReplaceAllString(log, ""))
-		}
-		assert.Equal(t, logs[0], logs[1], env)
-		for _, part := range []string{"nvptx$device$init", "nvptx$device$fini", "buffer on the device", "indirect +", "->b0009"} {
-			assert.Contains(t, logs[1], part)
-		}
-	}
-}
-
-// callsPerRegion leaves out the calls that only read or set the thread's context.
-func callsPerRegion(t *testing.T, runtime, program, data string) (calls map[string]int, total int) {
-	calls = map[string]int{}
-	for regions, sign := range map[int]int{100: -1, 200: 1} {
-		result, log := simulate(t, runtime, nil, program, data, strconv.Itoa(regions))
-		result.requireSuccess(t)
-		for _, match := range callCounts.FindAllStringSubmatch(log, -1) {
-			n, _ := strconv.Atoi(match[2])
-			calls[match[1]] += sign * n
-		}
-	}
-	for name, n := range calls {
-		if calls[name] = n / 100; n < 100 || strings.HasPrefix(name, "cuCtx") {
-			delete(calls, name)
-		}
-		total += calls[name]
-	}
-	return calls, total
-}
-
-func TestARegionMakesFewerDriverCallsThanLLVMs(t *testing.T) {
-	t.Parallel()
-	program := compileForGPU(t, "testdata/regions.c")
-	for data, want := range map[string]map[string]int{
-		"present": {"cuLaunchKernel": 1, "cuStreamSynchronize": 1},
-		"fresh":   {"cuMemcpyHtoDAsync_v2": 1, "cuEventRecord": 1, "cuLaunchKernel": 1, "cuMemcpyDtoHAsync_v2": 1, "cuStreamSynchronize": 1},
-	} {
-		ours, total := callsPerRegion(t, "lib", program, data)
-		theirs, theirTotal := callsPerRegion(t, nvptxLLVM, program, data)
-		t.Logf("%s data: ferry makes %d calls, and LLVM %d: %v", data, total, theirTotal, theirs)
-		assert.Equal(t, want, ours)
-		assert.LessOrEqual(t, total, theirTotal)
 	}
 }
 
 func TestEachGPUGetsTheImageThatFitsItBest(t *testing.T) {
 	t.Parallel()
-	program := compileForGPU(t, "testdata/regions.c", "--offload-arch=sm_80,sm_86")
+	program := clang(19).compileForGPU(t, "testdata/regions.c", "--offload-arch=sm_80,sm_86")
 	for device, want := range []string{"sm_80 on GPU 1", "sm_86 on GPU 2", "sm_90 on GPU 3"} {
 		gpus := []string{"SIMULATOR_GPUS=75 80 89 90"}
 		_, log := simulate(t, "lib", append(gpus, "OMP_DEFAULT_DEVICE="+strconv.Itoa(device)), program, "fresh", "1")
@@ -168,7 +178,7 @@ func TestEachGPUGetsTheImageThatFitsItBest(t *testing.T) {
 
 func TestAProgramWithoutItsDeviceIsToldWhy(t *testing.T) {
 	t.Parallel()
-	program := compileForGPU(t, "testdata/regions.c")
+	program := clang(19).compileForGPU(t, "testdata/regions.c")
 	for want, env := range map[string]string{
 		"an image is for sm_90, and Simulated GPU is sm_80": "SIMULATOR_GPUS=80",
 		"cuInit: CUDA_ERROR_NO_DEVICE":                      "SIMULATOR_GPUS=",
@@ -177,10 +187,8 @@ func TestAProgramWithoutItsDeviceIsToldWhy(t *testing.T) {
 		result, _ := simulate(t, "lib", []string{env}, program, "fresh", "1")
 		assert.Regexp(t, want, result.stderr)
 	}
-	result, _ := simulate(t, "lib", nil, compileForGPU(t, "testdata/regions.c", "-fopenmp-target-jit"), "fresh", "1")
+	result, _ := simulate(t, "lib", nil, clang(19).compileForGPU(t, "testdata/regions.c", "-fopenmp-target-jit"), "fresh", "1")
 	assert.Contains(t, result.stderr, "ferry has no JIT")
-	result, _ = simulate(t, "lib", nil, compileForGPU(t, "testdata/rpc.c"))
-	assert.Contains(t, result.stderr, "ferry has no RPC server")
 
 	result, _ = simulate(t, "lib", nil, built(t, "bin/ferry"), "info")
 	assert.Regexp(t, `0 +Simulated GPU +sm_90 +UID GPU-`, result.stdout)

@@ -22,10 +22,15 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-var made sync.Map // of func() error, by target
+var (
+	made   sync.Map   // of func() error, by target
+	making sync.Mutex // two targets may both install packages
+)
 
 func makeOnce(target string) error {
 	once, _ := made.LoadOrStore(target, sync.OnceValue(func() error {
+		making.Lock()
+		defer making.Unlock()
 		if output, err := exec.Command("make", "-C", "..", target).CombinedOutput(); err != nil {
 			return fmt.Errorf("make %s: %w\n%s", target, err, output)
 		}

@@ -21,6 +21,8 @@ import (
 //	library: -DLIB       also build the file as a shared library, whose path is argv[1]
 //	expect-abort: TEXT   it must abort, with TEXT on standard error
 //	expect-stderr: TEXT  it must succeed, with TEXT on standard error
+//	since-clang: N WHY   earlier compilers cannot build it, or pass too little for it
+//	until-clang: N WHY   the same of later ones
 //	llvm22: fails        for the reader: LLVM 22.1.8 gets this one wrong
 type program struct {
 	path, text string
@@ -47,7 +49,7 @@ func (p program) flags(t *testing.T) []string {
 	return flags
 }
 
-func (p program) build(t *testing.T) (command []string) {
+func (p program) build(t *testing.T, compile func(*testing.T, string, ...string) string) (command []string) {
 	flags := p.flags(t)
 	command = append(command, compile(t, p.path, flags...))
 	for _, library := range p.says("library") {
@@ -82,7 +84,7 @@ func TestPrograms(t *testing.T) {
 		t.Run(strings.TrimPrefix(path, "programs/"), func(t *testing.T) {
 			t.Parallel()
 			p := readProgram(t, path)
-			command := p.build(t)
+			command := p.build(t, compile)
 			for range 2 {
 				p.check(t, onFerry(t, p.says("env"), command...))
 			}

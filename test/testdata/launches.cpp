@@ -1,11 +1,20 @@
 // Launches of every mode and size, for comparing what two runtimes ask of the driver.
 // Each word of the data names its array and its index, so a pointer's pointee says where it points.
 #include <omp.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#ifdef __OPTIMIZE__
+#define MANY 2000
+#else
+#define MANY 900  // unoptimized code has too many registers for more
+#endif
 
 static long a[4096], b[64];
 
 #pragma omp begin declare target
 volatile int calls;
+long table[4] = {0xc0000, 0xc0001, 0xc0002, 0xc0003};
 struct Counted {
   Counted() { calls = calls + 1; }
   ~Counted() { calls = calls - 1; }
@@ -28,7 +37,7 @@ int main() {
   for (long n : (long[]){1, 100, 4000, 100000, 200000, 409599, 1 << 20}) {
 #pragma omp target teams distribute parallel for map(p[0:4096])
     for (long i = 0; i < n; i++) p[i % 4096] = i;
-#pragma omp target teams distribute parallel for thread_limit(2000) map(a)
+#pragma omp target teams distribute parallel for thread_limit(MANY) map(a)
     for (long i = 0; i < n; i++) a[i % 4096] = i;
 #pragma omp target teams distribute map(b)
     for (long i = 0; i < n; i++) {
@@ -44,6 +53,15 @@ int main() {
   b[omp_get_thread_num()] = 1;
 #pragma omp target teams distribute parallel for reduction(+ : sum) map(to : a)
   for (int i = 0; i < 4096; i++) sum += a[i];
+  long *initialized = table + 1, *updated = table + 2;
+  table[1] = table[2] = 0xd0000;
+#pragma omp target update to(table[2:1])
+#pragma omp target
+  {
+    long *block = (long *)malloc(sizeof *block);
+    printf("%p %ld %ld\n", block, *initialized, *updated);
+    free(block);
+  }
 #pragma omp target teams ompx_dyn_cgroup_mem(512) firstprivate(b) map(a)
   a[0] = b[1];
 #pragma omp target teams ompx_bare num_teams(3) thread_limit(40) map(a)

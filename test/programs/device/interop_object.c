@@ -1,6 +1,7 @@
 // Rule: interop gives an object that knows its device, waits for its dependences, and
 // is omp_interop_none once destroyed.
 // llvm22: fails
+// since-clang: 22 the libraries of earlier ones lack routines that it calls
 #include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>

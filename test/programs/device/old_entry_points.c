@@ -1,6 +1,8 @@
 // Rule: the entry points of older compilers map data and launch kernels, which take no
 // leading argument.
 // flags: -O0
+// since-clang: 21 it reads the table of entries
+// until-clang: 22 it calls a kernel that takes its arguments one by one
 #include <omp.h>
 #include <stdint.h>
 #include <stdio.h>

@@ -1,5 +1,6 @@
 // Rule: a strided section may start anywhere, lie in a struct, and have any length.
 // llvm22: fails
+// since-clang: 22 earlier ones pass a strided section as a contiguous one
 #include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>

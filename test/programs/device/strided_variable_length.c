@@ -1,5 +1,6 @@
 // Rule: a strided update moves the named elements, also when its length is not a constant.
 // llvm22: fails
+// since-clang: 22 earlier ones pass a strided section as a contiguous one
 #include <stdio.h>
 
 int main(int argc, char **argv) {

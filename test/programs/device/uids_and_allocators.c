@@ -1,5 +1,6 @@
 // Rule: each device has a UID that leads back to it, and LLVM's allocators give memory
 // that kernels can use.
+// since-clang: 22 earlier ones do not declare these routines
 #include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>

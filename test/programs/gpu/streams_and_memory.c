@@ -3,6 +3,7 @@
 #include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define CHECK(ok, why) \
   do { if (!(ok)) { fprintf(stderr, "FAIL: %s\n", why); _Exit(1); } } while (0)
@@ -13,7 +14,8 @@ void llvm_omp_target_free_host(void *, int), llvm_omp_target_free_shared(void *,
 int main(void) {
   omp_interop_t object = omp_interop_none;
 #pragma omp interop init(targetsync: object)
-  CHECK(omp_get_interop_int(object, omp_ipr_fr_id, NULL) == omp_ifr_cuda_driver, "wrong foreign runtime");
+  CHECK(omp_get_interop_int(object, omp_ipr_fr_id, NULL) == omp_ifr_cuda, "wrong foreign runtime");
+  CHECK(!strcmp(omp_get_interop_str(object, omp_ipr_fr_name, NULL), "cuda"), "wrong name");
   CHECK(omp_get_interop_ptr(object, omp_ipr_targetsync, NULL), "no stream");
   CHECK(omp_get_interop_ptr(object, omp_ipr_device_context, NULL), "no context");
 #pragma omp interop use(object)
