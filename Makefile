@@ -88,7 +88,7 @@ build/simulator/libcuda.so.1: $(wildcard test/simulator/*)
 	  -isystem build/nvptx/cuda/include $(filter %.c,$^) -o $@
 	@ln -sf libcuda.so.1 $(@D)/libcuda.so
 
-gpu-bundle: all build/simulator/libcuda.so.1
+gpu-bundle: all build/simulator/libcuda.so.1 build/clang/19/complete build/clang/21/complete
 	scripts/gpu-bundle
 
 clean:
