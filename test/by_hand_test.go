@@ -31,7 +31,7 @@ var layouts = map[clang]struct{ versions, host, gpu string }{
 const updated = ".....#.#.#.#....\n.....#.#.#.#....\n"
 
 func byHand(t *testing.T, v clang, image, args string) []string {
-	program := compileWith(t, "clang-22", "testdata/by_hand.c", "-w")
+	program := compileWith(t, "clang-22", "testdata/by_hand.c")
 	return append([]string{program, v.soname(), image}, strings.Fields(args)...)
 }
 

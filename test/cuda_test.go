@@ -120,6 +120,10 @@ func TestTheThresholdSaysWhichFreedBlocksAreKept(t *testing.T) {
 		result := clang(19).onSimulator(t, p, "LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD="+threshold)
 		assert.Equal(t, want, strings.TrimSpace(result.requireSuccess(t).stdout), threshold)
 	}
+	for _, name := range []string{"mapping/overaligned_types.c", "mapping/nested_mappers.c"} {
+		p = clang(19).program(t, name)
+		p.check(t, clang(19).onSimulator(t, p, "LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD=0"))
+	}
 }
 
 func TestAContextIsMadeWithoutTheLoadersLock(t *testing.T) {

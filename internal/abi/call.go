@@ -42,6 +42,9 @@ func optional(column uintptr, i int) uintptr {
 	return *raw.Pointer[uintptr](column + uintptr(i)*8)
 }
 
+// PlaceOf returns the address of row i's base, which no other directive in progress shares.
+func (m *Maps) PlaceOf(i int) uintptr { return m.Bases + uintptr(i)*8 }
+
 // Call is one directive as the C shim hands it over. It mirrors struct
 // ferry_call in cmd/libomptarget/shim.h.
 type Call struct {

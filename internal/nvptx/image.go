@@ -70,7 +70,7 @@ func Read(contents []byte) (*Image, error) {
 // isUsed reports whether code or data refers to the symbol with the given index. Debugging information does not count.
 func isUsed(file *elf.File, contents []byte, symbol int) bool {
 	for _, table := range file.Sections {
-		size := map[elf.SectionType]int{elf.SHT_REL: 16, elf.SHT_RELA: 24}[table.Type]
+		size := map[elf.SectionType]int{elf.SHT_REL: 16, elf.SHT_RELA: 24}[table.Type] //nolint:misspell // the name that ELF gives it
 		if size == 0 || int(table.Info) >= len(file.Sections) || file.Sections[table.Info].Flags&elf.SHF_ALLOC == 0 {
 			continue
 		}

@@ -180,7 +180,7 @@ func (d *directive) addItems(call *abi.Call, t *thread) error {
 			components = asItems(call.ComponentsOf(row))
 		}
 		if call.Directive == abi.DataEnd && item.Type.Has(mapping.ReturnParam) && item.Type.Has(mapping.PtrAndObj) {
-			d.recoverBase(&bases[row], &item, components)
+			d.recoverBase(call.Maps.PlaceOf(row), &item, components)
 		}
 		if hasMapper {
 			index = d.AddMapped(&item, components)

@@ -20,7 +20,7 @@ func (d *directive) returnAddresses(call *abi.Call) {
 	bases, _, _, types := call.Maps.Columns()
 	for _, p := range d.returns {
 		if mapping.Type(types[p.row]).Has(mapping.PtrAndObj) {
-			d.runtime.overwritten.Store(&bases[p.row], mapping.HostAddr(bases[p.row]))
+			d.runtime.overwritten.Store(call.Maps.PlaceOf(p.row), mapping.HostAddr(bases[p.row]))
 		}
 		address, _ := d.DeviceBase(p.item)
 		bases[p.row] = uintptr(address)
@@ -29,8 +29,8 @@ func (d *directive) returnAddresses(call *abi.Call) {
 
 // recoverBase mends the item of a row that has returned an address, and the components
 // to which its mapper has passed that address on. Without a record, the item names no pointer.
-func (d *directive) recoverBase(cell *uintptr, item *construct.Item, components []construct.Item) {
-	pointer, known := d.runtime.overwritten.Delete(cell)
+func (d *directive) recoverBase(place uintptr, item *construct.Item, components []construct.Item) {
+	pointer, known := d.runtime.overwritten.Delete(place)
 	mend := func(it *construct.Item) {
 		if it.Base = pointer; !known {
 			it.Base, it.Type = it.Begin, it.Type&^mapping.PtrAndObj

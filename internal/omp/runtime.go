@@ -68,11 +68,11 @@ type Runtime struct {
 	closings  atomic.Uint64                    // of libraries
 	observers atomic.Pointer[[]event.Observer] // nil while there is none
 
-	origins     probe.Registry[uintptr, *mapping.Origin]   // by the address of the map name
-	warned      probe.Registry[any, struct{}]              // the directives that have had their warning
-	deferred    probe.Registry[uint64, *deferral]          // by the handle that libomp holds
-	interops    probe.Registry[uint64, *actors.Stream]     // by the handle in the object
-	overwritten probe.Registry[*uintptr, mapping.HostAddr] // see returnAddresses
+	origins     probe.Registry[uintptr, *mapping.Origin]  // by the address of the map name
+	warned      probe.Registry[any, struct{}]             // the directives that have had their warning
+	deferred    probe.Registry[uint64, *deferral]         // by the handle that libomp holds
+	interops    probe.Registry[uint64, *actors.Stream]    // by the handle in the object
+	overwritten probe.Registry[uintptr, mapping.HostAddr] // see returnAddresses
 	handles     atomic.Uint64
 
 	// registry guards what follows and the writing of the lists above. A construct
@@ -94,7 +94,7 @@ func New(shim Shim) *Runtime {
 		origins:     probe.NewRegistry[uintptr, *mapping.Origin]("variable names"),
 		warned:      probe.NewRegistry[any, struct{}]("warnings"),
 		deferred:    probe.NewRegistry[uint64, *deferral]("deferred directives"),
-		overwritten: probe.NewRegistry[*uintptr, mapping.HostAddr]("device pointers in use"),
+		overwritten: probe.NewRegistry[uintptr, mapping.HostAddr]("device pointers in use"),
 		drivers:     map[elf.Machine][]devices.Driver{},
 	}
 	r.devices.Store(new([]*device))

@@ -11,7 +11,13 @@ enum { TO = 0x1, FROM = 0x2, PARAM = 0x20, LITERAL = 0x100, VIRTUAL_TABLE = 0x20
 static const int64_t strided = 1L << 44;
 
 static void *library;
-#define CALL(NAME, ...) ((int (*)())dlsym(library, #NAME))(__VA_ARGS__)
+#define CALL(NAME, ...) ((__typeof__(NAME) *)dlsym(library, #NAME))(__VA_ARGS__)
+
+typedef void data_directive(void *, int64_t, int32_t, void **, void **, int64_t *, int64_t *, void **, void **);
+data_directive __tgt_target_data_begin_mapper, __tgt_target_data_update_mapper, __tgt_target_data_end_mapper;
+void __tgt_register_lib(void *);
+int __tgt_target_kernel(void *, int64_t, int32_t, int32_t, void *, void *), omp_target_is_present(const void *, int);
+size_t omp_get_gprivate_limit(int, int);
 
 // The wrapper's header, its entry and a string, and then the image.
 static uint64_t wrapped[1 << 16] = {[2] = 32, [7] = 96};
@@ -51,7 +57,7 @@ static void launch(uint32_t version, uint32_t team_bytes, uint64_t fallback) {
     uint64_t trips, flags;
     uint32_t teams[3], threads[3], team_bytes;
   } args = {version, version < 4 ? 7 : 8, items, items, sizes, types, .flags = fallback << 2, .team_bytes = team_bytes};
-  if (CALL(__tgt_target_kernel, NULL, 0L, 3, 32, &region, &args)) abort();
+  if (CALL(__tgt_target_kernel, NULL, 0, 3, 32, &region, &args)) abort();
   printf("digits %ld, variable %ld, environment %ld: buffer %ld, team bytes %ld, fallback %ld, its memory %ld\n", seen[0],
          seen[1], seen[2], seen[3], seen[4], seen[5], seen[6]);
 }
@@ -62,10 +68,10 @@ static void update(uint64_t element, int in_bytes) {
   uint64_t row = 4 * element, in_elements[] = {1, 2, row, 1, 2, 2 * element, 0, 1, element};
   uint64_t bytes[] = {row, 2, row, element, 2, 2 * element, 0, element, 1};
   void *base[] = {memset(grid, '#', sizeof grid)}, *records[] = {in_bytes ? bytes : in_elements};
-  CALL(__tgt_target_data_begin_mapper, NULL, 0L, 1, base, base, (int64_t[]){sizeof grid}, (int64_t[]){TO}, NULL, NULL);
+  CALL(__tgt_target_data_begin_mapper, NULL, 0, 1, base, base, (int64_t[]){sizeof grid}, (int64_t[]){TO}, NULL, NULL);
   memset(grid, '.', sizeof grid);
-  CALL(__tgt_target_data_update_mapper, NULL, 0L, 1, base, records, (int64_t[]){3}, (int64_t[]){FROM | strided}, NULL, NULL);
-  CALL(__tgt_target_data_end_mapper, NULL, 0L, 1, base, base, (int64_t[]){sizeof grid}, (int64_t[]){0}, NULL, NULL);
+  CALL(__tgt_target_data_update_mapper, NULL, 0, 1, base, records, (int64_t[]){3}, (int64_t[]){FROM | strided}, NULL, NULL);
+  CALL(__tgt_target_data_end_mapper, NULL, 0, 1, base, base, (int64_t[]){sizeof grid}, (int64_t[]){0}, NULL, NULL);
   for (int i = 0; i < 16; i++) putchar(grid[i * element + element - 1]);
   putchar('\n');
 }
@@ -76,6 +82,6 @@ int main(int argc, char **argv) {
   launch(atoi(argv[5]), argc > 6 ? atoi(argv[6]) : 0, argc > 7 ? atoi(argv[7]) : 0);
   update(1, atoi(argv[3]) > 1);
   update(8, atoi(argv[3]) > 1);
-  printf("table mapped %d, team memory limit %d\n", CALL(omp_target_is_present, virtual_table, 0),
+  printf("table mapped %d, team memory limit %zu\n", CALL(omp_target_is_present, virtual_table, 0),
          CALL(omp_get_gprivate_limit, 0, 0));
 }
