@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -44,15 +45,17 @@ func FuzzStoredResults(f *testing.F) {
 	stored, err := os.ReadFile("testdata/bench-1.json")
 	require.NoError(f, err)
 	f.Add(stored)
+	f.Add([]byte(`{"kind":"bench","version":1,"results":[{"series":[{"points":[{"latencyNanoseconds":{"\u001b":1}}]}]}]}`))
+	f.Add([]byte(`{"kind":"bench","version":1,"processors":1,"results":[{"series":[{"points":[{"threads":1,"opsPerSecond":[1e308,1e308]}]}]}]}`))
 	f.Fuzz(func(t *testing.T, contents []byte) {
 		dir := t.TempDir()
 		require.NoError(t, os.WriteFile(dir+"/in.json", contents, 0o600))
 		for _, form := range []string{"--html=" + dir + "/page.html", "--benchstat"} {
-			text, _ := bench("--from", dir+"/in.json", form)
-			assert.NotContains(t, text, "\x1b")
+			text, err := bench("--from", dir+"/in.json", form)
+			assert.NotContains(t, fmt.Sprint(text, err), "\x1b")
 		}
 		page, _ := os.ReadFile(dir + "/page.html")
-		assert.NotContains(t, string(page), "<script")
+		assert.NotRegexp(t, `<script|="[^"]*\b(NaN|Inf)\b`, string(page))
 	})
 }
 

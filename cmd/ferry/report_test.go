@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -33,13 +34,15 @@ func FuzzStoredReports(f *testing.F) {
 	f.Add([]byte(`{"kind":"trace","version":1,"sites":[null,{"name":"\u001b","histogram":{"-5":1,"99999":1}}]}`))
 	f.Add([]byte(`{"kind":"check","version":1,"findings":[null,{}]}`))
 	f.Add([]byte(`{"kind":"profile","version":2}`))
+	f.Add([]byte(`{"kind":"profile","version":1,"peakBytes":{"\u001b":1}}`))
 	f.Fuzz(func(t *testing.T, contents []byte) {
 		path := filepath.Join(t.TempDir(), "report.json")
 		require.NoError(t, os.WriteFile(path, contents, 0o600))
 		var text strings.Builder
-		if printMerged(&text, []string{path}) == nil {
+		err := printMerged(&text, []string{path})
+		if err == nil {
 			assert.NotEmpty(t, text.String())
 		}
-		assert.NotContains(t, text.String(), "\x1b")
+		assert.NotContains(t, fmt.Sprint(text.String(), err), "\x1b")
 	})
 }

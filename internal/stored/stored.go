@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strconv"
+	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -67,6 +69,9 @@ func (f *File) Decode(want Header, into any) error {
 		return fmt.Errorf("%s has version %d of its format, and this release of ferry reads up to %d", f.Path, f.Version, want.Version)
 	}
 	if err := json.Unmarshal(f.text, into); err != nil {
+		if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok { // it repeats a bad key as the file has it
+			mismatch.Value = strings.Trim(strconv.QuoteToGraphic(mismatch.Value), `"`)
+		}
 		return fmt.Errorf("%s: %w", f.Path, err)
 	}
 	return nil
