@@ -1,10 +1,12 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -46,7 +48,10 @@ func FuzzStoredResults(f *testing.F) {
 	require.NoError(f, err)
 	f.Add(stored)
 	f.Add([]byte(`{"kind":"bench","version":1,"results":[{"series":[{"points":[{"latencyNanoseconds":{"\u001b":1}}]}]}]}`))
-	f.Add([]byte(`{"kind":"bench","version":1,"processors":1,"results":[{"series":[{"points":[{"threads":1,"opsPerSecond":[1e308,1e308]}]}]}]}`))
+	firstRates := regexp.MustCompile(`"opsPerSecond":\[[^]]*]`).Find(stored)
+	for _, rates := range []string{"[1e308,1e308]", "[1e-308,1e-308]"} {
+		f.Add(bytes.Replace(stored, firstRates, []byte(`"opsPerSecond":`+rates), 1))
+	}
 	f.Fuzz(func(t *testing.T, contents []byte) {
 		dir := t.TempDir()
 		require.NoError(t, os.WriteFile(dir+"/in.json", contents, 0o600))
@@ -55,7 +60,10 @@ func FuzzStoredResults(f *testing.F) {
 			assert.NotContains(t, fmt.Sprint(text, err), "\x1b")
 		}
 		page, _ := os.ReadFile(dir + "/page.html")
-		assert.NotRegexp(t, `<script|="[^"]*\b(NaN|Inf)\b`, string(page))
+		assert.NotContains(t, string(page), "<script")
+		if notFinite := regexp.MustCompile(`NaN|Inf\b`); !notFinite.Match(contents) {
+			assert.NotRegexp(t, notFinite, string(page))
+		}
 	})
 }
 

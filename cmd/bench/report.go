@@ -107,14 +107,14 @@ func readReport(path string) (*report, error) {
 	return r, nil
 }
 
-// maxRate is far beyond any machine, and keeps the sums and the scales of the charts finite.
-const maxRate = 1e18
+// No run comes near these rates. They keep the sums, ratios and scales of the charts finite.
+const minRate, maxRate = 1e-18, 1e18
 
 func (r result) isMalformed() bool {
 	return len(r.Series) == 0 || slices.ContainsFunc(r.Series, func(s series) bool {
 		return len(s.Points) == 0 || s.Trace != nil && slices.Contains(s.Trace.Sites, nil) || !slices.EqualFunc(s.Points, r.Series[0].Points, func(a, b point) bool {
 			return a.Threads == b.Threads && a.Threads > 0 && len(a.Rates) == len(b.Rates) && len(a.Rates) > 0 &&
-				slices.Min(a.Rates) > 0 && slices.Max(a.Rates) < maxRate
+				slices.Min(a.Rates) > minRate && slices.Max(a.Rates) < maxRate
 		})
 	})
 }
