@@ -23,20 +23,25 @@ import (
 )
 
 var (
-	made   sync.Map   // of func() error, by target
+	made   sync.Map   // of func() error, by make's target or a program's path
 	making sync.Mutex // two targets may both install packages
 )
 
+// buildOnce makes tests that want the same thing share one build of it.
+func buildOnce(name string, build func() error) error {
+	once, _ := made.LoadOrStore(name, sync.OnceValue(build))
+	return once.(func() error)()
+}
+
 func makeOnce(target string) error {
-	once, _ := made.LoadOrStore(target, sync.OnceValue(func() error {
+	return buildOnce(target, func() error {
 		making.Lock()
 		defer making.Unlock()
 		if output, err := exec.Command("make", "-C", "..", target).CombinedOutput(); err != nil {
 			return fmt.Errorf("make %s: %w\n%s", target, err, output)
 		}
 		return nil
-	}))
-	return once.(func() error)()
+	})
 }
 
 // built returns the absolute path of something under build/, and builds it first.
@@ -83,18 +88,30 @@ func compileWith(t *testing.T, compiler, source string, flags ...string) string 
 	require.NoError(t, err)
 	key := sha256.Sum256(fmt.Appendln(nil, compiler, source, flags, file.ModTime()))
 	output := built(t, fmt.Sprintf("programs/%x/program", key[:8]))
-	if _, err := os.Stat(output); err == nil {
-		return output
+	// Two builds of one source can differ in layout, so neither may replace a program that a test is running.
+	require.NoError(t, buildOnce(output, func() error {
+		if _, err := os.Stat(output); err == nil {
+			return nil
+		}
+		return compileTo(output, compiler, source, flags)
+	}))
+	return output
+}
+
+func compileTo(output, compiler, source string, flags []string) error {
+	if err := os.MkdirAll(filepath.Dir(output), 0o750); err != nil {
+		return err
 	}
-	require.NoError(t, os.MkdirAll(filepath.Dir(output), 0o750))
-	scratch, err := os.MkdirTemp(filepath.Dir(output), "") //nolint:usetesting // it is renamed, so it must be on this file system
-	require.NoError(t, err)
+	scratch, err := os.MkdirTemp(filepath.Dir(output), "") // it is renamed from, so it must be on this file system
+	if err != nil {
+		return err
+	}
 	command := exec.Command(compiler, append([]string{source, "-o", "program"}, flags...)...)
 	command.Dir = scratch // flang writes module files there
-	text, err := command.CombinedOutput()
-	require.NoError(t, err, "%s", text)
-	require.NoError(t, os.Rename(filepath.Join(scratch, "program"), output))
-	return output
+	if text, err := command.CombinedOutput(); err != nil {
+		return fmt.Errorf("compile %s: %w\n%s", source, err, text)
+	}
+	return os.Rename(filepath.Join(scratch, "program"), output)
 }
 
 // An outcome is how a command ended.
