@@ -30,13 +30,19 @@ var (
 	callCounts = regexp.MustCompile(`(?m)^calls (\w+) (\d+)\n`)
 	// LLVM 22 writes the device environment only after the constructors have run. ferry writes it before, as 19 does.
 	constructorsEnvironment = regexp.MustCompile(`(device\$init .*\n)(  (environment|indirect) .*\n)*`)
+	// LLVM 22 does this to an image that runs no destructors, on any GPU but the first.
+	unloadWithoutContext = regexp.MustCompile(`.*cuModuleUnload: broken rule: current .*\n`)
 )
 
 func TestLaunchesAreThoseOfLLVM(t *testing.T) {
+	const withoutRunners = "-O1 -mllvm -nvptx-emit-init-fini-kernel=false" // constructors and destructors, but no kernel that calls them
 	for _, c := range []struct {
 		compiler, runtime clang
 		flags             string
-	}{{19, 19, "-O1"}, {19, 22, "-O1"}, {18, 18, "-O2"}, {21, 22, "-O0"}, {21, 22, "-O2"}, {21, 22, "-O2 -foffload-lto"}} {
+	}{
+		{19, 19, "-O1"}, {19, 22, "-O1"}, {18, 18, "-O2"}, {21, 22, "-O0"}, {21, 22, "-O2"}, {21, 22, "-O2 -foffload-lto"},
+		{19, 19, withoutRunners}, {19, 22, withoutRunners},
+	} {
 		t.Run(fmt.Sprint(c), func(t *testing.T) {
 			t.Parallel()
 			program := c.compiler.compileForGPU(t, "testdata/launches.cpp", strings.Fields("-fopenmp-extensions "+c.flags)...)
@@ -57,6 +63,9 @@ func TestLaunchesAreThoseOfLLVM(t *testing.T) {
 				var logs []string
 				for i, runtime := range []string{llvm, "lib"} {
 					result, log := simulate(t, runtime, env, commands[i]...)
+					if c.runtime == 22 && runtime == llvm {
+						result.stderr = unloadWithoutContext.ReplaceAllString(result.stderr, "")
+					}
 					require.Empty(t, result.requireSuccess(t).stderr)
 					if log = callCounts.ReplaceAllString(log, ""); c.runtime == 22 {
 						log = constructorsEnvironment.ReplaceAllString(log, "$1")
@@ -64,8 +73,12 @@ func TestLaunchesAreThoseOfLLVM(t *testing.T) {
 					logs = append(logs, log)
 				}
 				assert.Equal(t, logs[0], logs[1], env)
-				for _, part := range []string{"nvptx$device$init", "nvptx$device$fini", "buffer on the device", "indirect +", "->b0009", "->c0001 ->d0000"} {
+				for _, part := range []string{"buffer on the device", "indirect +", "->b0009", "->c0001 ->d0000"} {
 					assert.Contains(t, logs[1], part)
+				}
+				// clang 19 loses one of these kernels in some builds of the same source.
+				for _, runner := range []string{"nvptx$device$init", "nvptx$device$fini"} {
+					assert.Equal(t, strings.Contains(readFile(t, program), ".nv.constant0."+runner), strings.Contains(logs[1], "launch "+runner), runner)
 				}
 			}
 		})

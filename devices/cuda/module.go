@@ -157,6 +157,9 @@ func (m *module) runList(s *stream, kind string, variables []string) error {
 		return nil
 	}
 	runner, err := m.Kernel("nvptx$device$" + kind)
+	if errors.Is(err, &driverError{code: errNotFound}) {
+		return nil // clang can leave the list without its kernel, and LLVM runs such an image
+	}
 	functions := make([]uint64, len(variables))
 	for i := 0; i < len(variables) && err == nil; i++ {
 		functions[i], err = m.read(s, variables[i])
