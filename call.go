@@ -7,7 +7,7 @@ import (
 
 	"github.com/ferry/ferry/internal/abi"
 	"github.com/ferry/ferry/internal/construct"
-	"github.com/ferry/ferry/internal/deep"
+	"github.com/ferry/ferry/internal/engine/deep"
 	"github.com/ferry/ferry/mapping"
 	"github.com/ferry/ferry/queue"
 )

@@ -7,7 +7,7 @@ import (
 	"github.com/ferry/ferry/actors"
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/construct"
-	"github.com/ferry/ferry/internal/deep"
+	"github.com/ferry/ferry/internal/engine/deep"
 	"github.com/ferry/ferry/queue"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ferry/ferry/devices"
-	"github.com/ferry/ferry/internal/fakedevice"
+	"github.com/ferry/ferry/internal/testing/fakedevice"
 )
 
 type faultRecord struct {

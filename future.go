@@ -6,7 +6,7 @@ import (
 	"runtime/debug"
 	"unsafe"
 
-	"github.com/ferry/ferry/internal/depend"
+	"github.com/ferry/ferry/internal/engine/depend"
 	"github.com/ferry/ferry/internal/trace/probe"
 	"github.com/ferry/ferry/queue"
 )

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"unsafe"
 
-	"github.com/ferry/ferry/internal/deep"
+	"github.com/ferry/ferry/internal/engine/deep"
 	"github.com/ferry/ferry/mapping"
 )
 

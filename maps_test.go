@@ -17,7 +17,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/ferry/ferry/devices"
-	"github.com/ferry/ferry/internal/fakedevice"
+	"github.com/ferry/ferry/internal/testing/fakedevice"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

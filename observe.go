@@ -10,9 +10,9 @@ import (
 	"sync/atomic"
 
 	"github.com/ferry/ferry/internal/abi"
-	"github.com/ferry/ferry/internal/check"
-	"github.com/ferry/ferry/internal/event"
-	"github.com/ferry/ferry/internal/profile"
+	"github.com/ferry/ferry/internal/tools/check"
+	"github.com/ferry/ferry/internal/tools/event"
+	"github.com/ferry/ferry/internal/tools/profile"
 )
 
 // observers holds those of Options.Check, Profile and Timeline that are on.

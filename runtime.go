@@ -14,8 +14,8 @@ import (
 	"github.com/ferry/ferry/actors"
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/devices/host"
-	"github.com/ferry/ferry/internal/deep"
-	"github.com/ferry/ferry/internal/depend"
+	"github.com/ferry/ferry/internal/engine/deep"
+	"github.com/ferry/ferry/internal/engine/depend"
 )
 
 // Options configures a Runtime. The zero value and nil give the defaults.

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/ferry/ferry/internal/depend"
+	"github.com/ferry/ferry/internal/engine/depend"
 	"github.com/ferry/ferry/queue"
 )
 

@@ -12,7 +12,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/ferry/ferry/devices"
-	"github.com/ferry/ferry/internal/fakedevice"
+	"github.com/ferry/ferry/internal/testing/fakedevice"
 	"github.com/ferry/ferry/mapping"
 	"github.com/ferry/ferry/queue"
 )

@@ -4,8 +4,8 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/testing/yield"
 	"github.com/ferry/ferry/internal/trace/probe"
-	"github.com/ferry/ferry/internal/yield"
 	"github.com/ferry/ferry/mapping"
 	"github.com/ferry/ferry/queue"
 )

@@ -4,7 +4,7 @@ import (
 	"unsafe"
 
 	"github.com/ferry/ferry/internal/raw"
-	"github.com/ferry/ferry/internal/yield"
+	"github.com/ferry/ferry/internal/testing/yield"
 	"github.com/ferry/ferry/shadow"
 )
 

@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/ferry/ferry/devices"
-	"github.com/ferry/ferry/internal/yield"
+	"github.com/ferry/ferry/internal/testing/yield"
 	"github.com/ferry/ferry/queue"
 	"github.com/ferry/ferry/shadow"
 )

@@ -9,7 +9,7 @@ import (
 	"github.com/anishathalye/porcupine"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ferry/ferry/internal/yield/explore"
+	"github.com/ferry/ferry/internal/testing/explore"
 )
 
 // A request is one operation of a history. Its answer is whether it inserted, retained, ended or found.

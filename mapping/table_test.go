@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ferry/ferry/internal/yield"
+	"github.com/ferry/ferry/internal/testing/yield"
 )
 
 func insert(t *Table, r Range) (*Entry, bool) {

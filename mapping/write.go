@@ -4,8 +4,8 @@ import (
 	"unsafe"
 
 	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/testing/yield"
 	"github.com/ferry/ferry/internal/trace/probe"
-	"github.com/ferry/ferry/internal/yield"
 )
 
 // Spec describes an entry to insert.

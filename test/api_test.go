@@ -23,7 +23,11 @@ var record = flag.Bool("record", false, "add the new names to api.txt")
 
 const module = "github.com/ferry/ferry"
 
-var publicPackages = []string{".", "./actors", "./devices/...", "./mapping", "./queue", "./shadow"}
+// libraries are what users link into their programs. Only their tests import the contract suite.
+var (
+	libraries      = []string{".", "./actors", "./devices", "./devices/cuda", "./devices/host", "./mapping", "./queue", "./shadow"}
+	publicPackages = append([]string{"./devices/drivertest"}, libraries...)
+)
 
 func load(t *testing.T, mode packages.LoadMode, env []string, patterns ...string) []*packages.Package {
 	config := &packages.Config{Dir: "..", Mode: mode | packages.NeedName | packages.NeedImports, Env: append(os.Environ(), env...)}
@@ -121,13 +125,13 @@ func TestTheAPIOnlyGrows(t *testing.T) {
 
 // A package imports only those of the layers before its own.
 var layers = []string{
-	"internal/raw internal/yield internal/trace/probe internal/pool internal/histogram internal/units internal/stored internal/mpi internal/clang " +
-		"internal/goruntime internal/model devices shadow",
-	"internal/abi internal/library internal/nvptx queue internal/yield/explore internal/drivertest devices/host",
-	"mapping devices/cuda internal/settings internal/depend internal/fakedevice internal/trace",
-	"actors internal/event",
-	"internal/construct internal/info internal/ompt internal/check internal/profile",
-	"internal/omp internal/deep",
+	"internal/raw internal/testing/yield internal/trace/probe devices/internal/pool internal/tools/report/histogram internal/tools/report/units internal/tools/report/stored internal/launcher/mpi internal/abi/clang " +
+		"internal/guest internal/testing/model devices shadow",
+	"internal/abi internal/launcher/library internal/nvptx queue internal/testing/explore devices/drivertest devices/host",
+	"mapping devices/cuda internal/settings internal/engine/depend internal/testing/fakedevice internal/trace",
+	"actors internal/tools/event",
+	"internal/construct internal/tools/info internal/tools/ompt internal/tools/check internal/tools/profile",
+	"internal/omp internal/engine/deep",
 	"ferry cmd/libomptarget cmd/ferry",
 	"cmd/bench examples/gpu examples/saxpy examples/scheduler test",
 }
@@ -139,11 +143,14 @@ func TestImportsFollowTheLayers(t *testing.T) {
 	}
 	for _, p := range load(t, 0, nil, "./...") {
 		require.GreaterOrEqual(t, layer(p.PkgPath), 0, "%s is in no layer", p.PkgPath)
+		if name := shortName(p.PkgPath); !regexp.MustCompile(`internal/|^(cmd/|examples/|test$|ferry$)`).MatchString(name) {
+			assert.Contains(t, publicPackages, "./"+name, "users can import it, so api.txt must list its names")
+		}
 		for path := range p.Imports {
 			assert.Less(t, layer(path), layer(p.PkgPath), "%s imports %s", p.PkgPath, path)
 		}
 	}
-	for p := range packages.Postorder(load(t, packages.NeedDeps, nil, append(publicPackages, "./cmd/libomptarget")...)) {
+	for p := range packages.Postorder(load(t, packages.NeedDeps, nil, append(libraries, "./cmd/libomptarget")...)) {
 		assert.NotRegexp(t, `cilium/ebpf|testify|protoactor-go/remote`, p.PkgPath, "the libraries must not link this")
 	}
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	releases "github.com/ferry/ferry/internal/clang"
+	releases "github.com/ferry/ferry/internal/abi/clang"
 )
 
 // These tests cover each compiler's layouts without that compiler.

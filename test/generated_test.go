@@ -17,8 +17,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ferry/ferry/internal/model"
-	"github.com/ferry/ferry/internal/yield/explore"
+	"github.com/ferry/ferry/internal/testing/explore"
+	"github.com/ferry/ferry/internal/testing/model"
 )
 
 const generatedStart = `#include <omp.h>

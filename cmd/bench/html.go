@@ -8,8 +8,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/ferry/ferry/internal/tools/report/units"
 	"github.com/ferry/ferry/internal/trace"
-	"github.com/ferry/ferry/internal/units"
 )
 
 //go:embed page.html

@@ -14,7 +14,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/ferry/ferry/internal/stored"
+	"github.com/ferry/ferry/internal/tools/report/stored"
 )
 
 type options struct {

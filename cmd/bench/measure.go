@@ -15,7 +15,7 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 
-	"github.com/ferry/ferry/internal/library"
+	"github.com/ferry/ferry/internal/launcher/library"
 )
 
 //go:embed openmp

@@ -5,8 +5,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/ferry/ferry/internal/histogram"
-	"github.com/ferry/ferry/internal/stored"
+	"github.com/ferry/ferry/internal/tools/report/histogram"
+	"github.com/ferry/ferry/internal/tools/report/stored"
 	"github.com/ferry/ferry/internal/trace"
 )
 

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ferry/ferry/internal/histogram"
+	"github.com/ferry/ferry/internal/tools/report/histogram"
 )
 
 // workerWord makes bench the worker of a Go workload.

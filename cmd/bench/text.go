@@ -7,7 +7,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/ferry/ferry/internal/abi"
-	"github.com/ferry/ferry/internal/units"
+	"github.com/ferry/ferry/internal/tools/report/units"
 )
 
 var columns = []string{"threads", "side", "op/s", "spread", "ferry is", "scaling", "p50", "p99", "p99.9", "memory", "retries/M"}

@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/ferry/ferry/internal/histogram"
+	"github.com/ferry/ferry/internal/tools/report/histogram"
 	"github.com/ferry/ferry/internal/trace"
 )
 

@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ferry/ferry/internal/library"
+	"github.com/ferry/ferry/internal/launcher/library"
 	"github.com/ferry/ferry/internal/omp"
 	"github.com/ferry/ferry/internal/settings"
-	"github.com/ferry/ferry/internal/units"
+	"github.com/ferry/ferry/internal/tools/report/units"
 )
 
 func infoCommand() *cobra.Command {

@@ -19,8 +19,8 @@ import (
 
 	"github.com/ferry/ferry/devices/cuda"
 	"github.com/ferry/ferry/devices/host"
-	"github.com/ferry/ferry/internal/library"
-	"github.com/ferry/ferry/internal/mpi"
+	"github.com/ferry/ferry/internal/launcher/library"
+	"github.com/ferry/ferry/internal/launcher/mpi"
 )
 
 // launch holds what the commands that start a program have in common.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ferry/ferry/internal/library"
+	"github.com/ferry/ferry/internal/launcher/library"
 )
 
 // An exitError carries the exit status that a shell would give for the failure.

@@ -14,10 +14,10 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
-	"github.com/ferry/ferry/internal/check"
-	"github.com/ferry/ferry/internal/profile"
 	"github.com/ferry/ferry/internal/settings"
-	"github.com/ferry/ferry/internal/stored"
+	"github.com/ferry/ferry/internal/tools/check"
+	"github.com/ferry/ferry/internal/tools/profile"
+	"github.com/ferry/ferry/internal/tools/report/stored"
 )
 
 func checkCommand() *cobra.Command {

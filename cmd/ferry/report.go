@@ -10,11 +10,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ferry/ferry/internal/check"
-	"github.com/ferry/ferry/internal/profile"
-	"github.com/ferry/ferry/internal/stored"
+	"github.com/ferry/ferry/internal/tools/check"
+	"github.com/ferry/ferry/internal/tools/profile"
+	"github.com/ferry/ferry/internal/tools/report/stored"
+	"github.com/ferry/ferry/internal/tools/report/units"
 	"github.com/ferry/ferry/internal/trace"
-	"github.com/ferry/ferry/internal/units"
 )
 
 type report interface{ WriteText(io.Writer) error }

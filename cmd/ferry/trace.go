@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
-	"github.com/ferry/ferry/internal/library"
+	"github.com/ferry/ferry/internal/launcher/library"
 	"github.com/ferry/ferry/internal/trace"
 )
 

@@ -24,10 +24,10 @@ import (
 	"unsafe"
 
 	"github.com/ferry/ferry/internal/abi"
-	"github.com/ferry/ferry/internal/clang"
-	"github.com/ferry/ferry/internal/goruntime"
+	"github.com/ferry/ferry/internal/abi/clang"
+	"github.com/ferry/ferry/internal/guest"
 	"github.com/ferry/ferry/internal/omp"
-	"github.com/ferry/ferry/internal/ompt"
+	"github.com/ferry/ferry/internal/tools/ompt"
 	"github.com/ferry/ferry/mapping"
 )
 
@@ -50,14 +50,14 @@ func main() {}
 
 // start waits for the first call, as a program may set variables after loading the library.
 var start = sync.OnceFunc(func() {
-	goruntime.Prepare()
+	guest.Prepare()
 	C.ferry_launch_versions = C.uint32_t(clang.LaunchVersions())
 	library = omp.New(omp.Shim{
 		Getenv: getenv, Stderr: descriptor(syscall.Stderr), DeviceRoutine: deviceRoutine, WithLoaderLock: withLoaderLock,
-		NewThread: goruntime.AddThread, Signals: signals{}, FileAt: fileAt,
+		NewThread: guest.AddThread, Signals: signals{}, FileAt: fileAt,
 		Go: func(run func()) {
 			go func() {
-				goruntime.ReserveStack()
+				guest.ReserveStack()
 				run()
 			}()
 		},
@@ -66,9 +66,9 @@ var start = sync.OnceFunc(func() {
 
 //export ferryBind
 func ferryBind() {
-	goruntime.ReserveStack()
-	goruntime.SkipStartupCheck(func(dst, src unsafe.Pointer) {
-		C.copy_bytes(C.uintptr_t(uintptr(dst)), C.uintptr_t(uintptr(src)), C.size_t(unsafe.Sizeof(goruntime.Record{})))
+	guest.ReserveStack()
+	guest.SkipStartupCheck(func(dst, src unsafe.Pointer) {
+		C.copy_bytes(C.uintptr_t(uintptr(dst)), C.uintptr_t(uintptr(src)), C.size_t(unsafe.Sizeof(guest.Record{})))
 	})
 	start()
 }

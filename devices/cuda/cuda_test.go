@@ -18,7 +18,7 @@ import (
 	"github.com/ferry/ferry"
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/devices/cuda"
-	"github.com/ferry/ferry/internal/drivertest"
+	"github.com/ferry/ferry/devices/drivertest"
 	"github.com/ferry/ferry/internal/raw"
 )
 

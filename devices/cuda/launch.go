@@ -9,7 +9,7 @@ import (
 	"unsafe"
 
 	"github.com/ferry/ferry/devices"
-	"github.com/ferry/ferry/internal/clang"
+	"github.com/ferry/ferry/internal/abi/clang"
 	"github.com/ferry/ferry/internal/nvptx"
 )
 

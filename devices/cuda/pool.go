@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/ferry/ferry/devices"
-	"github.com/ferry/ferry/internal/pool"
+	"github.com/ferry/ferry/devices/internal/pool"
 	"github.com/ferry/ferry/internal/trace/probe"
 )
 

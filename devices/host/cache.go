@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/ferry/ferry/devices"
-	"github.com/ferry/ferry/internal/pool"
+	"github.com/ferry/ferry/devices/internal/pool"
 )
 
 // The counts are of the classes of package pool.

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ferry/ferry/devices"
-	"github.com/ferry/ferry/internal/pool"
+	"github.com/ferry/ferry/devices/internal/pool"
 	"github.com/ferry/ferry/internal/raw"
 	"github.com/ferry/ferry/internal/trace/probe"
 )

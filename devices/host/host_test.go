@@ -7,8 +7,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ferry/ferry/devices"
-	"github.com/ferry/ferry/internal/drivertest"
-	"github.com/ferry/ferry/internal/pool"
+	"github.com/ferry/ferry/devices/drivertest"
+	"github.com/ferry/ferry/devices/internal/pool"
 )
 
 func TestContract(t *testing.T) {

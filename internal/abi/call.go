@@ -4,7 +4,7 @@
 package abi
 
 import (
-	"github.com/ferry/ferry/internal/clang"
+	"github.com/ferry/ferry/internal/abi/clang"
 	"github.com/ferry/ferry/internal/raw"
 )
 

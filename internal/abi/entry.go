@@ -3,7 +3,7 @@ package abi
 import (
 	"slices"
 
-	"github.com/ferry/ferry/internal/clang"
+	"github.com/ferry/ferry/internal/abi/clang"
 	"github.com/ferry/ferry/internal/raw"
 )
 

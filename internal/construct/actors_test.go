@@ -14,8 +14,8 @@ import (
 
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/devices/host"
-	"github.com/ferry/ferry/internal/fakedevice"
-	"github.com/ferry/ferry/internal/yield"
+	"github.com/ferry/ferry/internal/testing/fakedevice"
+	"github.com/ferry/ferry/internal/testing/yield"
 	"github.com/ferry/ferry/mapping"
 	"github.com/ferry/ferry/queue"
 )

@@ -5,7 +5,7 @@ package construct
 import (
 	"github.com/ferry/ferry/actors"
 	"github.com/ferry/ferry/devices"
-	"github.com/ferry/ferry/internal/event"
+	"github.com/ferry/ferry/internal/tools/event"
 	"github.com/ferry/ferry/mapping"
 	"github.com/ferry/ferry/queue"
 )

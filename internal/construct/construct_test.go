@@ -8,7 +8,7 @@ import (
 
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/devices/host"
-	"github.com/ferry/ferry/internal/fakedevice"
+	"github.com/ferry/ferry/internal/testing/fakedevice"
 	"github.com/ferry/ferry/mapping"
 )
 

@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	"github.com/ferry/ferry/devices"
-	"github.com/ferry/ferry/internal/event"
-	"github.com/ferry/ferry/internal/yield"
+	"github.com/ferry/ferry/internal/testing/yield"
+	"github.com/ferry/ferry/internal/tools/event"
 	"github.com/ferry/ferry/mapping"
 	"github.com/ferry/ferry/queue"
 	"github.com/ferry/ferry/shadow"

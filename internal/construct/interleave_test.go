@@ -10,7 +10,7 @@ import (
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/devices/host"
 	"github.com/ferry/ferry/internal/raw"
-	"github.com/ferry/ferry/internal/yield/explore"
+	"github.com/ferry/ferry/internal/testing/explore"
 	"github.com/ferry/ferry/mapping"
 	"github.com/ferry/ferry/queue"
 )

@@ -14,9 +14,9 @@ import (
 	"github.com/ferry/ferry/actors"
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/devices/host"
-	"github.com/ferry/ferry/internal/fakedevice"
-	"github.com/ferry/ferry/internal/model"
 	"github.com/ferry/ferry/internal/raw"
+	"github.com/ferry/ferry/internal/testing/fakedevice"
+	"github.com/ferry/ferry/internal/testing/model"
 	"github.com/ferry/ferry/mapping"
 )
 

@@ -2,7 +2,7 @@ package construct
 
 import (
 	"github.com/ferry/ferry/devices"
-	"github.com/ferry/ferry/internal/event"
+	"github.com/ferry/ferry/internal/tools/event"
 	"github.com/ferry/ferry/mapping"
 )
 

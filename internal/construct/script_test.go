@@ -15,8 +15,8 @@ import (
 
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/devices/host"
-	"github.com/ferry/ferry/internal/fakedevice"
 	"github.com/ferry/ferry/internal/raw"
+	"github.com/ferry/ferry/internal/testing/fakedevice"
 	"github.com/ferry/ferry/mapping"
 	"github.com/ferry/ferry/queue"
 )

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ferry/ferry/devices"
-	"github.com/ferry/ferry/internal/clang"
+	"github.com/ferry/ferry/internal/abi/clang"
 )
 
 func TestACubinFitsLaterGPUsOfItsGeneration(t *testing.T) {

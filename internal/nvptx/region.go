@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/ferry/ferry/devices"
-	"github.com/ferry/ferry/internal/clang"
+	"github.com/ferry/ferry/internal/abi/clang"
 )
 
 // A Region is a kernel together with what its compiler expects of a launch.

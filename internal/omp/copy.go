@@ -3,8 +3,8 @@ package omp
 import (
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/abi"
-	"github.com/ferry/ferry/internal/event"
 	"github.com/ferry/ferry/internal/raw"
+	"github.com/ferry/ferry/internal/tools/event"
 	"github.com/ferry/ferry/queue"
 	"github.com/ferry/ferry/shadow"
 )

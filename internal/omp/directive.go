@@ -5,7 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/ferry/ferry/internal/abi"
-	"github.com/ferry/ferry/internal/clang"
+	"github.com/ferry/ferry/internal/abi/clang"
 	"github.com/ferry/ferry/internal/construct"
 	"github.com/ferry/ferry/internal/nvptx"
 	"github.com/ferry/ferry/internal/raw"

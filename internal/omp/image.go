@@ -6,9 +6,9 @@ import (
 
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/abi"
-	"github.com/ferry/ferry/internal/event"
 	"github.com/ferry/ferry/internal/nvptx"
 	"github.com/ferry/ferry/internal/raw"
+	"github.com/ferry/ferry/internal/tools/event"
 	"github.com/ferry/ferry/mapping"
 )
 

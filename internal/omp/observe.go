@@ -3,7 +3,7 @@ package omp
 import (
 	"slices"
 
-	"github.com/ferry/ferry/internal/event"
+	"github.com/ferry/ferry/internal/tools/event"
 )
 
 // A Caller is the thread and the place from which the program called.

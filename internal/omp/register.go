@@ -7,7 +7,7 @@ import (
 
 	"github.com/ferry/ferry/actors"
 	"github.com/ferry/ferry/internal/abi"
-	"github.com/ferry/ferry/internal/clang"
+	"github.com/ferry/ferry/internal/abi/clang"
 	"github.com/ferry/ferry/internal/nvptx"
 	"github.com/ferry/ferry/mapping"
 )

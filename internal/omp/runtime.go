@@ -9,9 +9,9 @@ import (
 
 	"github.com/ferry/ferry/actors"
 	"github.com/ferry/ferry/devices"
-	"github.com/ferry/ferry/internal/event"
-	"github.com/ferry/ferry/internal/info"
 	"github.com/ferry/ferry/internal/settings"
+	"github.com/ferry/ferry/internal/tools/event"
+	"github.com/ferry/ferry/internal/tools/info"
 	"github.com/ferry/ferry/internal/trace/probe"
 	"github.com/ferry/ferry/mapping"
 )

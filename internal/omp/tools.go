@@ -7,10 +7,10 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/ferry/ferry/internal/check"
-	"github.com/ferry/ferry/internal/profile"
 	"github.com/ferry/ferry/internal/settings"
-	"github.com/ferry/ferry/internal/stored"
+	"github.com/ferry/ferry/internal/tools/check"
+	"github.com/ferry/ferry/internal/tools/profile"
+	"github.com/ferry/ferry/internal/tools/report/stored"
 	"github.com/ferry/ferry/internal/trace/probe"
 )
 

@@ -12,8 +12,8 @@ import (
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
 
+	"github.com/ferry/ferry/internal/tools/report/units"
 	"github.com/ferry/ferry/internal/trace/probe"
-	"github.com/ferry/ferry/internal/units"
 )
 
 // points holds the offsets of what package probe has put in a file.

@@ -11,10 +11,10 @@ import (
 	"strings"
 
 	"github.com/ferry/ferry/internal/abi"
-	"github.com/ferry/ferry/internal/histogram"
-	"github.com/ferry/ferry/internal/stored"
+	"github.com/ferry/ferry/internal/tools/report/histogram"
+	"github.com/ferry/ferry/internal/tools/report/stored"
+	"github.com/ferry/ferry/internal/tools/report/units"
 	"github.com/ferry/ferry/internal/trace/probe"
-	"github.com/ferry/ferry/internal/units"
 )
 
 // The runtimes that can be traced.

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ferry/ferry"
-	"github.com/ferry/ferry/internal/histogram"
+	"github.com/ferry/ferry/internal/tools/report/histogram"
 	"github.com/ferry/ferry/internal/trace/probe"
 	"github.com/ferry/ferry/mapping"
 )

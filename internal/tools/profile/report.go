@@ -10,9 +10,9 @@ import (
 	"strings"
 
 	"github.com/ferry/ferry/internal/abi"
-	"github.com/ferry/ferry/internal/event"
-	"github.com/ferry/ferry/internal/stored"
-	"github.com/ferry/ferry/internal/units"
+	"github.com/ferry/ferry/internal/tools/event"
+	"github.com/ferry/ferry/internal/tools/report/stored"
+	"github.com/ferry/ferry/internal/tools/report/units"
 )
 
 // Header starts the file of a Report.

@@ -1,6 +1,6 @@
 //go:build amd64
 
-package goruntime
+package guest
 
 import (
 	"runtime"

@@ -8,7 +8,7 @@ import (
 	"github.com/tidwall/btree"
 
 	"github.com/ferry/ferry/devices"
-	"github.com/ferry/ferry/internal/event"
+	"github.com/ferry/ferry/internal/tools/event"
 	"github.com/ferry/ferry/internal/trace/probe"
 	"github.com/ferry/ferry/mapping"
 )

@@ -1,7 +1,7 @@
 //go:build amd64
 
-// Package goruntime fits the Go runtime to life inside a C program.
-package goruntime
+// Package guest fits the Go runtime to life inside a C program.
+package guest
 
 import (
 	"runtime"

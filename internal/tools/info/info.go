@@ -11,7 +11,7 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/ferry/ferry/internal/event"
+	"github.com/ferry/ferry/internal/tools/event"
 	"github.com/ferry/ferry/mapping"
 )
 

@@ -12,8 +12,8 @@ import (
 	"strings"
 
 	"github.com/ferry/ferry/internal/abi"
-	"github.com/ferry/ferry/internal/event"
-	"github.com/ferry/ferry/internal/stored"
+	"github.com/ferry/ferry/internal/tools/event"
+	"github.com/ferry/ferry/internal/tools/report/stored"
 )
 
 // Header starts the file of a Report.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/ferry/ferry/internal/yield"
+	"github.com/ferry/ferry/internal/testing/yield"
 )
 
 // A Scenario sets up one execution. It returns the threads, and what to check after them.

@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/ferry/ferry/devices"
-	"github.com/ferry/ferry/internal/drivertest"
+	"github.com/ferry/ferry/devices/drivertest"
 )
 
 func TestContract(t *testing.T) {

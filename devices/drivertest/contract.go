@@ -1,4 +1,8 @@
-// Package drivertest checks a driver against the contract of package devices.
+// Package drivertest checks a driver against the contract of package devices. Call it from the driver's tests:
+//
+//	func TestContract(t *testing.T) {
+//		drivertest.Run(t, func() devices.Driver { return yours.New(0) })
+//	}
 package drivertest
 
 import (

@@ -9,8 +9,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ferry/ferry/devices"
-	"github.com/ferry/ferry/internal/event"
 	"github.com/ferry/ferry/internal/raw"
+	"github.com/ferry/ferry/internal/tools/event"
 )
 
 // poisonWord is a NaN both as a float and as half of a double, and no valid address.

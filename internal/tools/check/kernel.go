@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/ferry/ferry/devices"
-	"github.com/ferry/ferry/internal/event"
 	"github.com/ferry/ferry/internal/raw"
+	"github.com/ferry/ferry/internal/tools/event"
 	"github.com/ferry/ferry/mapping"
 )
 

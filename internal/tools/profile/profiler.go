@@ -5,8 +5,8 @@ import (
 	"maps"
 	"time"
 
-	"github.com/ferry/ferry/internal/event"
 	"github.com/ferry/ferry/internal/raw"
+	"github.com/ferry/ferry/internal/tools/event"
 	"github.com/ferry/ferry/internal/trace/probe"
 	"github.com/ferry/ferry/mapping"
 )

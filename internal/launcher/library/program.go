@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ferry/ferry/internal/clang"
+	"github.com/ferry/ferry/internal/abi/clang"
 )
 
 var loadedLibrary = regexp.MustCompile(`(?m)^\s*(libomptarget\.so\S*) => (.*?)( \(0x[0-9a-f]+\))?$`)

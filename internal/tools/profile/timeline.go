@@ -8,7 +8,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/ferry/ferry/internal/event"
+	"github.com/ferry/ferry/internal/tools/event"
 	"github.com/ferry/ferry/internal/trace/probe"
 )
 
