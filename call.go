@@ -3,6 +3,7 @@ package ferry
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"unsafe"
 
 	"github.com/ferry/ferry/internal/abi"
@@ -20,24 +21,29 @@ type call struct {
 	args   []Map
 	infos  []*deep.Info // of each argument's element
 	blocks []*block     // the buffers that the kernel is using
-	launch goLaunch
-	track  int
+	kind   mapping.Directive
+	// columns holds a Target's Rows.
+	columns []uint64
+	// endsData is set for the exit of a Data region, and bodyFailed with it.
+	endsData, bodyFailed bool
+	launch               goLaunch
+	track                int
 }
 
 var allowedTypes = [...]MapType{
-	construct.Enter:  partTypes &^ Delete,
-	construct.Exit:   partTypes,
-	construct.Update: ToFrom | Present,
-	construct.Region: partTypes&^Delete | Private,
+	mapping.EnterData: partTypes &^ Delete,
+	mapping.ExitData:  partTypes,
+	mapping.Update:    ToFrom | Present,
+	mapping.Region:    partTypes&^Delete | Private,
 }
 
 // prepare reads the data's pointers and runs its mappers. The caller must reset c afterwards.
 func (c *call) prepare(d *Device, op *opHeader, maps []Map) (err error) {
 	defer queue.Recover(&err)
-	c.device, c.args = d, append(c.args[:0], maps...)
+	c.device, c.args, c.kind, c.endsData = d, append(c.args[:0], maps...), op.kind, false
 	c.walk.Reset(d.runtime.types)
 	c.Reset(op.kind, d.actor, c, d.runtime.unified)
-	if op.kind == construct.Region {
+	if op.kind == mapping.Region {
 		if err := c.chooseKernel(op.kernel, &op.shape); err != nil {
 			return err
 		}
@@ -47,18 +53,17 @@ func (c *call) prepare(d *Device, op *opHeader, maps []Map) (err error) {
 			return fmt.Errorf("argument %d: %w", i, err)
 		}
 	}
-	c.addItems(op.kind)
+	if op.kind == mapping.Region {
+		c.setRows()
+	}
 	c.observe(op.at)
 	return nil
 }
 
 // prepareExit turns a Data region's entry into its exit.
 func (c *call) prepareExit(copyBack bool, at *abi.Location) {
-	c.Reset(construct.Exit, c.device.actor, c, c.device.runtime.unified)
-	c.addItems(construct.Exit)
-	if c.Ignore(mapping.Present); !copyBack {
-		c.Ignore(mapping.From)
-	}
+	c.Reset(mapping.ExitData, c.device.actor, c, c.device.runtime.unified)
+	c.kind, c.endsData, c.bodyFailed = mapping.ExitData, true, !copyBack
 	c.observe(at)
 }
 
@@ -91,7 +96,7 @@ func (c *call) chooseKernel(kernel *Kernel, s *shape) (err error) {
 	return nil
 }
 
-func (m *Map) check(kind construct.Kind) error {
+func (m *Map) check(kind mapping.Directive) error {
 	switch {
 	case m.form == formNone:
 		return errors.New("the Map is empty")
@@ -99,18 +104,18 @@ func (m *Map) check(kind construct.Kind) error {
 		return fmt.Errorf("this operation does not take the map type %v", m.typ&^allowedTypes[kind])
 	case m.typ&Private != 0 && m.typ&^(Private|To) != 0:
 		return errors.New("only To goes with Private")
-	case kind == construct.Update && m.typ&ToFrom == ToFrom:
+	case kind == mapping.Update && m.typ&ToFrom == ToFrom:
 		return errors.New("an update goes To or From, not both")
-	case m.form == formStrided && kind != construct.Update:
+	case m.form == formStrided && kind != mapping.Update:
 		return errors.New("only Update takes Strided")
-	case m.form >= formWord && kind != construct.Region:
+	case m.form >= formWord && kind != mapping.Region:
 		return errors.New("only Target takes a Value or a Buffer")
 	}
 	return nil
 }
 
 // follow checks a map and walks what it reaches, unless it is a single run of bytes.
-func (c *call) follow(m *Map, kind construct.Kind) error {
+func (c *call) follow(m *Map, kind mapping.Directive) error {
 	if err := m.check(kind); err != nil {
 		return err
 	}
@@ -136,7 +141,7 @@ func (c *call) follow(m *Map, kind construct.Kind) error {
 	return nil
 }
 
-func (c *call) followFields(m *Map, kind construct.Kind) error {
+func (c *call) followFields(m *Map, kind mapping.Directive) error {
 	parts, err := refsOf(m.details.parts)
 	for i := 0; i < len(parts) && err == nil; i++ {
 		err = m.details.parts[i].check(kind)
@@ -162,37 +167,55 @@ func (c *call) followStrided(m *Map, info *deep.Info) error {
 	return nil
 }
 
-// addItems gives the construct what was followed, and then each argument in order.
-func (c *call) addItems(kind construct.Kind) {
-	c.walk.AddTo(&c.Construct)
-	var param mapping.Type
-	if kind == construct.Region {
-		param = mapping.TargetParam
+// rowOf returns the row of an argument itself, and reports whether it has one. Only a kernel needs
+// a row for a map that was followed. A value is in the row's base.
+func (c *call) rowOf(i int) (base uint64, t mapping.Type, hasRow bool) {
+	m, info := &c.args[i], c.infos[i]
+	if c.kind == mapping.Region {
+		t = mapping.TargetParam
 	}
-	for i := range c.args {
-		m, info := &c.args[i], c.infos[i]
-		t := mapping.Type(m.typ) | param
-		switch {
-		case m.form == formWord:
-			c.addWord(m.count)
-		case m.form == formBuffer:
-			c.addWord(uint64(m.details.block.address) + m.details.offset)
-		case m.pointer == nil:
-			c.addWord(0)
-		case m.count == 0 || info.Size() == 0:
-			c.addWord(uint64(deep.Nothing()))
-		case m.form == formValue:
-			c.walk.AddFlat(&c.Construct, m.pointer, 1, info, t|mapping.Private|mapping.To, m.name)
-		case m.typ&Private != 0 || info.Flat() && m.form <= formPointer:
-			c.walk.AddFlat(&c.Construct, m.pointer, int(m.count), info, t, m.name)
-		case kind == construct.Region:
-			c.walk.AddFlat(&c.Construct, m.pointer, int(m.count), info, param|construct.Peek, m.name)
-		}
+	switch base = uint64(uintptr(m.pointer)); {
+	case m.form == formWord:
+		return m.count, t | mapping.Literal, true
+	case m.form == formBuffer:
+		return uint64(m.details.block.address) + m.details.offset, t | mapping.Literal, true
+	case m.pointer == nil:
+		return 0, t | mapping.Literal, true
+	case m.count == 0 || info.Size() == 0:
+		return uint64(deep.Nothing()), t | mapping.Literal, true
+	case m.form == formValue:
+		return base, t | mapping.Private | mapping.To, true
+	case m.typ&Private != 0 || info.Flat() && m.form <= formPointer:
+		return base, t | mapping.Type(m.typ), true
 	}
+	return base, t | mapping.LookupOnly, c.kind == mapping.Region
 }
 
-func (c *call) addWord(word uint64) {
-	c.Add(&construct.Item{Base: mapping.HostAddr(word), Type: mapping.Literal | mapping.TargetParam})
+func (c *call) setRows() {
+	n := len(c.args)
+	c.columns = slices.Grow(c.columns[:0], 3*n+1)[:3*n+1] // one more, so that each column has an address
+	for i := range c.args {
+		base, t, _ := c.rowOf(i)
+		c.columns[i], c.columns[n+i], c.columns[2*n+i] = base, c.args[i].count*c.infos[i].Size(), uint64(t)
+	}
+	c.Rows.Count, c.Rows.Bases, c.Rows.Begins, c.Rows.Sizes, c.Rows.Types = n, &c.columns[0], &c.columns[0], &c.columns[n], &c.columns[2*n]
+}
+
+// AddItems implements construct.Source. It adds what was followed, and then each argument in order.
+func (c *call) AddItems(list *mapping.List) error {
+	c.walk.AddTo(list)
+	for i := range c.args {
+		switch base, t, hasRow := c.rowOf(i); {
+		case t.Has(mapping.Literal):
+			list.Add(&mapping.Row{Base: mapping.HostAddr(base), Type: t})
+		case hasRow:
+			c.walk.AddFlat(list, c.args[i].pointer, int(c.args[i].count), c.infos[i], t, c.args[i].name)
+		}
+	}
+	if c.endsData {
+		list.EndDataRegion(c.bodyFailed)
+	}
+	return nil
 }
 
 // Origin implements construct.Source.

@@ -75,12 +75,12 @@ func (o *observers) locate() *abi.Location {
 	}
 }
 
-// observe reports a call whose items have been added. Goroutines have no names, so each call's buffers are a track.
+// observe makes a call report to the observers, if there are any. Goroutines have no names, so each call's buffers are a track.
 func (c *call) observe(at *abi.Location) {
 	if o := &c.device.runtime.observers; at != nil {
 		if c.track == 0 {
 			c.track = int(o.tracks.Add(1))
 		}
-		c.Observe(&event.Site{Observers: o.all, Location: *at, Thread: c.track, Device: c.device.number})
+		c.Site = &event.Site{Observers: o.all, Location: *at, Thread: c.track, Device: c.device.number}
 	}
 }

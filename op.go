@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/ferry/ferry/internal/abi"
-	"github.com/ferry/ferry/internal/construct"
+	"github.com/ferry/ferry/mapping"
 	"github.com/ferry/ferry/queue"
 )
 
@@ -27,7 +27,7 @@ type Op struct {
 
 type opHeader struct {
 	name   string
-	kind   construct.Kind
+	kind   mapping.Directive
 	kernel *Kernel
 	shape  shape
 	at     *abi.Location // set when it is given, if there is an observer
@@ -39,7 +39,7 @@ func stagedOp(name string, begin func(*task) (*stage, error)) Op {
 	return Op{opHeader: opHeader{name: name, staged: begin}}
 }
 
-func newOp(name string, kind construct.Kind, maps []Map) (op Op) {
+func newOp(name string, kind mapping.Directive, maps []Map) (op Op) {
 	if op.name, op.kind = name, kind; len(maps) <= len(op.few) {
 		op.n = copy(op.few[:], maps)
 	} else {
@@ -57,20 +57,20 @@ func (op *Op) maps() []Map {
 }
 
 // Enter adds a reference to each map's data, as target enter data does.
-func Enter(maps ...Map) Op { return newOp("enter", construct.Enter, maps) }
+func Enter(maps ...Map) Op { return newOp("enter", mapping.EnterData, maps) }
 
 // Exit releases a reference to each map's data, as target exit data does. Data
 // that is not mapped is ignored.
-func Exit(maps ...Map) Op { return newOp("exit", construct.Exit, maps) }
+func Exit(maps ...Map) Op { return newOp("exit", mapping.ExitData, maps) }
 
 // Update copies each map's data To or From the device, whatever its count. Data
 // that is not mapped is ignored. Pointers keep their values on both sides.
-func Update(maps ...Map) Op { return newOp("update", construct.Update, maps) }
+func Update(maps ...Map) Op { return newOp("update", mapping.Update, maps) }
 
 // Target maps the arguments, runs the kernel on them, and releases them. If the
 // kernel fails, nothing is copied back.
 func Target(kernel *Kernel, args ...Map) Op {
-	op := newOp("target", construct.Region, args)
+	op := newOp("target", mapping.Region, args)
 	op.kernel = kernel
 	return op
 }
@@ -130,7 +130,7 @@ func Data(body func(ctx context.Context) error, maps ...Map) Op {
 	maps = slices.Clone(maps)
 	return stagedOp("data", func(t *task) (*stage, error) {
 		c, ctx, d := new(call), t.ctx, t.device
-		if err := c.prepare(d, &opHeader{kind: construct.Enter, at: t.op.at}, maps); err != nil {
+		if err := c.prepare(d, &opHeader{kind: mapping.EnterData, at: t.op.at}, maps); err != nil {
 			return nil, err
 		}
 		// The exit releases what the entry mapped, even if body has changed the pointers.

@@ -127,7 +127,7 @@ func (e *Entry) ReadyAfter(filled *devices.Event) {
 func (e *Entry) followFilled(r *rare) {
 	yield.Point("entry: follow")
 	if filled := r.filled.Swap(nil); filled != nil {
-		(*filled).Notify(func(err error) {
+		queue.Follow(*filled).OnComplete(func(err error) {
 			if err == nil { // the creator reports a failure
 				e.Reach(Ready)
 			}

@@ -3,6 +3,11 @@
 //
 // Lookups, inserts, removals and count changes are lock-free: a goroutine that
 // stops in the middle of one holds up no other.
+//
+// The rules, in the files rules_*.go, change no entry and touch no device. They take two steps.
+// A [List] turns a directive's rows into items and links, and there the compilers' habits end. Then
+// each item and link is decided from the entries that it finds. A rule's comment names its
+// section of the specification, and the script in testdata that shows it at work.
 package mapping
 
 import "fmt"

@@ -70,16 +70,25 @@ func (l *Lane) Alloc(size uint64) (block devices.Addr, err error) {
 	return block, err
 }
 
-// Free frees device memory that no unfinished work uses.
+// Free frees device memory that no unfinished work uses. The next Sync reports a panic of the driver.
 func (l *Lane) Free(block devices.Addr, size uint64) {
 	l.freed.Add(size)
+	if err := l.free(block, size); err != nil && l.accepts() {
+		l.err = err
+	}
+}
+
+func (l *Lane) free(block devices.Addr, size uint64) (err error) {
+	defer Recover(&err)
 	l.queue.Free(block, size)
+	return nil
 }
 
 // Native returns the handles of the driver's queue, if it has any. The next Sync
 // waits for what the program has put on it.
 func (l *Lane) Native() (native devices.Native) {
 	if interop, ok := l.queue.(devices.Interop); ok && l.accepts() {
+		defer Recover(&l.err)
 		native = interop.Native()
 	}
 	return native
@@ -212,9 +221,17 @@ func (l *Lane) record() (err error) {
 	return nil
 }
 
-// Follow returns a future that ends with a driver's event.
+// Follow returns a future that ends with a driver's event, or with the driver's panic.
 func Follow(event devices.Event) *Future {
 	done := new(Future)
-	event.Notify(func(err error) { done.Complete(err) })
+	if err := notify(event, done); err != nil {
+		done.Complete(err)
+	}
 	return done
+}
+
+func notify(event devices.Event, done *Future) (err error) {
+	defer Recover(&err)
+	event.Notify(func(err error) { done.Complete(err) })
+	return nil
 }

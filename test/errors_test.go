@@ -18,11 +18,13 @@ func TestErrorsKeepLLVMsWordsAndSayMore(t *testing.T) {
 		"extension": {
 			`^omptarget message: explicit extension not allowed: host address specified is 0x[0-9a-f]{16} \(64 bytes\), ` +
 				`but device allocation maps to host at 0x[0-9a-f]{16} \(64 bytes\)\n`,
+			`\nomptarget error: Call to getTargetPointer returned null pointer \(device failure or illegal mapping\)\.\n` +
+				`omptarget error: Call to targetDataBegin failed, abort target\.\n`,
 			`errors.c:12:1: device 0: map grid\[8:16\] at \[` + address + `, ` + address + `\) \(64 bytes\): .*already mapped: grid\[0:16\] at \[`,
 		},
 		"motion":   {`^omptarget message: device mapping required by 'present' motion modifier does not exist`, `errors.c:15:1: .*grid`},
 		"huge":     {`errors.c:17:1: .*allocate p\[0:1L << 46\].*\(281474976710656 bytes\): out of device memory`},
-		"negative": {`errors.c:19:1: .*p\[0:length\].*\(-4 bytes\): not a valid range`},
+		"invalid": {`errors.c:19:1: .*p\[0:length\].*\(1152921504606846976 bytes\): not a valid range`},
 		"deferred": {`errors.c:21:1: .*required to be present`},
 	} {
 		result := onFerry(t, nil, program, name)

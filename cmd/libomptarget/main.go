@@ -33,10 +33,10 @@ import (
 
 // The build fails if the two sides disagree on these sizes.
 var (
-	_ [unsafe.Sizeof(abi.Call{})]byte    = [C.sizeof_struct_ferry_call]byte{}
-	_ [unsafe.Sizeof(abi.Item{})]byte    = [C.sizeof_struct_ferry_component]byte{}
-	_ [unsafe.Sizeof(abi.Rect{})]byte    = [C.sizeof_struct_ferry_rect]byte{}
-	_ [unsafe.Sizeof(abi.Interop{})]byte = [C.sizeof_struct_ferry_interop]byte{}
+	_ [unsafe.Sizeof(abi.Call{})]byte      = [C.sizeof_struct_ferry_call]byte{}
+	_ [unsafe.Sizeof(abi.Component{})]byte = [C.sizeof_struct_ferry_component]byte{}
+	_ [unsafe.Sizeof(abi.Rect{})]byte      = [C.sizeof_struct_ferry_rect]byte{}
+	_ [unsafe.Sizeof(abi.Interop{})]byte   = [C.sizeof_struct_ferry_interop]byte{}
 )
 
 var (

@@ -12,7 +12,7 @@ enum ferry_status { FERRY_OK, FERRY_FALL_BACK, FERRY_FAILED, FERRY_FATAL };
 // Mirrors abi.Directive.
 enum ferry_directive { FERRY_DATA_BEGIN, FERRY_DATA_END, FERRY_DATA_UPDATE, FERRY_TARGET };
 
-// Mirrors abi.Item.
+// Mirrors abi.Component.
 struct ferry_component {
   void *base, *begin;
   int64_t size, type;
@@ -90,10 +90,9 @@ struct ferry_file {
   uintptr_t begin, end, segment;
 };
 
-// A growing list of the components that mappers push.
+// A growing list of the components that mappers push. It has the layout of LLVM's, which its own tests pass in.
 struct ferry_components {
-  struct ferry_component *items;
-  size_t count, capacity;
+  struct ferry_component *begin, *end, *limit;
 };
 
 // The shim's state for one of the program's threads.

@@ -16,8 +16,8 @@ type Maps struct {
 	Names, Mappers              uintptr // each may be 0
 }
 
-// An Item is one component that a mapper pushed.
-type Item struct {
+// A Component is one row that a mapper pushed.
+type Component struct {
 	Base, Begin uintptr
 	Size, Type  uint64
 	Name        uintptr
@@ -82,9 +82,12 @@ func (c *Call) DropRuntimeRow(launch *clang.Launch) {
 	}
 }
 
-// SetArguments completes the call of a host device's kernel, whose own arguments are
-// the first count at Args. Such a kernel has no use for the runtime's.
-func (c *Call) SetArguments(count int, launch *clang.Launch) {
+// SetArguments completes the call of a host device's kernel. Such a kernel has no use for the runtime's argument.
+func (c *Call) SetArguments(args []uint64, launch *clang.Launch) {
+	count := len(args)
+	for i, room := 0, raw.Slice[uint64](c.Args, count); i < count; i++ { // too few for a call of memmove
+		room[i] = args[i]
+	}
 	c.ArgCount, c.TakesPointers = uint64(count), launch.HostTakesPointers
 	switch launch.RuntimeArgument {
 	case clang.First:
@@ -135,9 +138,9 @@ const (
 )
 
 // ComponentsOf returns what row i's mapper pushed.
-func (c *Call) ComponentsOf(i int) []Item {
+func (c *Call) ComponentsOf(i int) []Component {
 	ends := raw.Slice[uint64](c.ComponentEnds, i+1)
-	all := raw.Slice[Item](c.Components, int(ends[i]))
+	all := raw.Slice[Component](c.Components, int(ends[i]))
 	if i == 0 {
 		return all
 	}

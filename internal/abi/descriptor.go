@@ -10,12 +10,10 @@ import (
 
 // A Descriptor is what one executable or shared library registers.
 type Descriptor struct {
-	Images   [][]byte
-	Entries  []Entry
-	Requires Requires
-	// StatesRequires is true if Requires came from an entry. clang emits none for
-	// a program without unified shared memory.
-	StatesRequires bool
+	Images  [][]byte
+	Entries []Entry
+	// Requires has the clauses of each file that states any. clang states none without unified shared memory.
+	Requires []Requires
 	// Release is the oldest that wraps its images in this way, or nil if they have no wrapper.
 	Release *clang.Release
 }
@@ -23,8 +21,11 @@ type Descriptor struct {
 // Requires is the set of clauses on a program's requires directives.
 type Requires uint64
 
-// UnifiedSharedMemory is the one requirement that changes how data is mapped.
-const UnifiedSharedMemory Requires = 0x8
+// The clauses that every file must agree on. Only the second changes what ferry does.
+const (
+	ReverseOffload      Requires = 0x2
+	UnifiedSharedMemory Requires = 0x8
+)
 
 const maxImages = 1 << 12
 

@@ -58,15 +58,16 @@ type (
 const shortEntrySize, longEntrySize = 32, 56
 
 // isVersioned tells the layouts apart. A short entry for requires also starts with
-// a zero word, but a pointer to its name follows, not a version and a language.
+// a zero word, but a pointer to its name follows, not a version and a language. Tables that
+// people write by hand have version 0, which is laid out as 1.
 func (h *entryHead) isVersioned() bool {
-	return h.reserved == 0 && h.version > 0 && h.language < 16 && h.flags < 1<<8
+	return h.reserved == 0 && (h.version > 0 || h.language > 0) && h.language < 16 && h.flags < 1<<8
 }
 
 func (d *Descriptor) readEntries(begin, end uintptr) error {
 	length, size := int(end-begin), shortEntrySize
 	if length >= shortEntrySize && raw.Pointer[entryHead](begin).isVersioned() {
-		if size = longEntrySize; raw.Pointer[entryHead](begin).version != entryVersion {
+		if size = longEntrySize; raw.Pointer[entryHead](begin).version > entryVersion {
 			return unknownEntry(raw.Pointer[entryHead](begin))
 		}
 	}
@@ -97,7 +98,7 @@ func unknownEntry(h *entryHead) error { return clang.Unknown("an entry has versi
 func (d *Descriptor) add(e longEntry) {
 	switch {
 	case e.flags&flagRequires != 0 && e.address == 0:
-		d.Requires, d.StatesRequires = d.Requires|Requires(e.data), true
+		d.Requires = append(d.Requires, Requires(e.data))
 	case e.address != 0:
 		d.Entries = append(d.Entries, Entry{e.kind(), raw.String(e.name), e.address, e.size})
 	}

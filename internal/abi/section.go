@@ -3,8 +3,8 @@ package abi
 import (
 	"errors"
 	"fmt"
-	"iter"
 	"math/bits"
+	"slices"
 
 	"github.com/ferry/ferry/internal/raw"
 )
@@ -27,23 +27,26 @@ type Section struct {
 // A Dimension repeats what lies within it.
 type Dimension struct{ Count, Stride uint64 }
 
-// Pairs yields the address of each run of s, and of the same run of a section of that shape.
-func (s Section) Pairs(other Section) iter.Seq2[uint64, uint64] {
-	return func(yield func(uint64, uint64) bool) {
-		visit(s.First, other.First, s.Dimensions, other.Dimensions, yield)
+// Runs returns the number of runs that hold any bytes.
+func (s *Section) Runs() uint64 {
+	runs := min(s.Run, 1)
+	for _, d := range s.Dimensions {
+		runs *= d.Count
 	}
+	return runs
 }
 
-func visit(a, b uint64, ofA, ofB []Dimension, yield func(uint64, uint64) bool) bool {
-	if len(ofA) == 0 {
-		return yield(a, b)
+// At returns the address of a run.
+func (s *Section) At(run uint64) uint64 {
+	address := s.First
+	for i := len(s.Dimensions) - 1; i > 0; i-- {
+		d := s.Dimensions[i]
+		address, run = address+run%d.Count*d.Stride, run/d.Count
 	}
-	for i := range ofA[0].Count {
-		if !visit(a+i*ofA[0].Stride, b+i*ofB[0].Stride, ofA[1:], ofB[1:], yield) {
-			return false
-		}
+	if len(s.Dimensions) > 0 {
+		address += run * s.Dimensions[0].Stride
 	}
-	return true
+	return address
 }
 
 // contiguous reports whether the last dimension leaves no gaps between the runs.
@@ -104,9 +107,13 @@ func (m *Maps) Section(row int, inBytes bool) (Section, error) {
 	if records == nil {
 		return Section{}, fmt.Errorf("a strided section of size %d has no last dimension among its first %d", int64(sizes[row]), maxRecords)
 	}
+	if slices.ContainsFunc(records, func(r dimensionRecord) bool { return int64(r.count) <= 0 }) {
+		return Section{}, nil
+	}
+	elements := uint64(1)
 	for i, r := range records {
-		if high, extent := bits.Mul64(r.count, max(r.stride, 1)); high != 0 || extent >= 1<<57 {
-			return Section{}, fmt.Errorf("a strided section has the length %d and a stride of %d bytes", int64(r.count), int64(r.stride))
+		if elements = product(elements, r.count); elements == tooMany || product(r.count, r.stride) == tooMany {
+			return Section{}, fmt.Errorf("a strided section has the length %d and a stride of %d bytes", r.count, int64(r.stride))
 		}
 		switch {
 		case inBytes:
@@ -126,6 +133,17 @@ func (m *Maps) Section(row int, inBytes bool) (Section, error) {
 		s.fold()
 	}
 	return s, nil
+}
+
+// tooMany is the size of the largest address space.
+const tooMany = 1 << 57
+
+// product returns a times b, or tooMany if that is no smaller.
+func product(a, b uint64) uint64 {
+	if high, low := bits.Mul64(a, b); high == 0 {
+		return min(low, tooMany)
+	}
+	return tooMany
 }
 
 // parent returns the row that the given one is a member of, and whether it is the only member.
@@ -189,8 +207,8 @@ func (r *Rect) section(side *RectSide) (Section, error) {
 		if i == 0 {
 			extent = max(offsets[i]+volume[i], offsets[i], volume[i])
 		}
-		high, next := bits.Mul64(stride, extent)
-		if volume[i] > extent || offsets[i] > extent-volume[i] || high != 0 || next >= 1<<57 {
+		next := product(stride, extent)
+		if volume[i] > extent || offsets[i] > extent-volume[i] || next == tooMany {
 			return Section{}, fmt.Errorf("%d elements from %d do not fit in dimension %d, which has %d", int64(volume[i]), int64(offsets[i]), i, int64(extents[i]))
 		}
 		s.First += offsets[i] * stride

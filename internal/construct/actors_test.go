@@ -59,7 +59,7 @@ func TestAnAsynchronousTransferReturnsWhileTheGateIsShut(t *testing.T) {
 	data := r.words(4)
 	data[3] = 7
 	gate.Shut()
-	done := r.stream.Submit(r.construct(Enter, section(mapping.To, data)))
+	done := r.stream.Submit(r.construct(mapping.EnterData, section(mapping.To, data)))
 	assert.Equal(t, "upload", gate.Arrival().Kind)
 	assert.True(t, isPending(done))
 
@@ -72,14 +72,14 @@ func TestAnAsynchronousTransferReturnsWhileTheGateIsShut(t *testing.T) {
 func TestTheStreamActorRestoresShadowsBeforeTheFutureCompletes(t *testing.T) {
 	r, gate, _ := newGatedRig(t)
 	record, data := r.words(3), r.words(1)
-	r.run(Enter, section(mapping.To, record), pointee(record[0:], data), pointee(record[2:], data))
+	r.run(mapping.EnterData, section(mapping.To, record), pointee(record[0:], data), pointee(record[2:], data))
 	r.write(r.translate(record[1:]), 42)
 	pointer := record[0]
 
 	// The word between the pointers reaches the host only through the restore.
 	var restoredBy string
 	gate.Shut()
-	done := r.stream.Submit(watched{r.construct(Update, section(mapping.From, record)), func(bool) {
+	done := r.stream.Submit(watched{r.construct(mapping.Update, section(mapping.From, record)), func(bool) {
 		if restoredBy == "" && record[1] == 42 {
 			restoredBy = callers()
 		}
@@ -98,14 +98,14 @@ func TestRacingUpdatesPassInOrderThroughTheEntryActor(t *testing.T) {
 	const racers = 8
 	r, gate, driver := newGatedRig(t)
 	data := r.words(racers)
-	r.run(Enter, section(0, data))
+	r.run(mapping.EnterData, section(0, data))
 
 	// Update i copies i+1 words, which tells the steps apart. The first holds the
 	// turn at the gate, and the others arrive on streams of their own.
 	gate.Shut()
 	var all []*queue.Future
 	for i := range racers {
-		all = append(all, r.submitUntilPaused(r.construct(Update, section(mapping.To, data[:i+1]))))
+		all = append(all, r.submitUntilPaused(r.construct(mapping.Update, section(mapping.To, data[:i+1]))))
 	}
 	assert.EqualValues(t, 8, gate.Arrival().Size)
 	assert.EqualValues(t, racers-1, r.device.Stats().OrderedUpdates)
@@ -119,7 +119,7 @@ func TestRacingUpdatesPassInOrderThroughTheEntryActor(t *testing.T) {
 		assert.EqualValues(t, 8*(i+1), step.Size)
 	}
 
-	r.run(Update, section(mapping.To, data))
+	r.run(mapping.Update, section(mapping.To, data))
 	assert.EqualValues(t, racers-1, r.device.Stats().OrderedUpdates, "a quiet entry needs no message")
 }
 
@@ -127,14 +127,14 @@ func TestTheEntryActorMakesBriefUpdatesItself(t *testing.T) {
 	const racers = 100 // more than it makes in one go
 	r := newRig(t, host.New(0))
 	data := r.words(racers)
-	r.run(Enter, section(0, data))
+	r.run(mapping.EnterData, section(0, data))
 	e := r.device.Table().At(addressOf(data))
 	require.True(t, e.TryTurn())
 
 	var all []*queue.Future
 	for i := range data {
 		data[i] = uint64(i + 1)
-		all = append(all, r.submitUntilPaused(r.construct(Update, section(mapping.To, data[i:i+1]))))
+		all = append(all, r.submitUntilPaused(r.construct(mapping.Update, section(mapping.To, data[i:i+1]))))
 	}
 	r.device.EndTurn(e)
 	assert.Equal(t, data[:10], r.read(r.translate(data), 10), "ending the turn runs the actor")
@@ -154,8 +154,8 @@ func TestALaterMapperWaitsForTheFirstTransferAndSharesItsFailure(t *testing.T) {
 		r := newRig(t, driver)
 		data := r.words(2)
 		gate.Shut()
-		first := r.submitUntilPaused(r.construct(Enter, section(mapping.To, data)))
-		second := r.submitUntilPaused(r.construct(Enter, section(mapping.To, data[1:])))
+		first := r.submitUntilPaused(r.construct(mapping.EnterData, section(mapping.To, data)))
+		second := r.submitUntilPaused(r.construct(mapping.EnterData, section(mapping.To, data[1:])))
 		gate.Open()
 		require.ErrorIs(t, first.Wait(), failure)
 		require.ErrorIs(t, second.Wait(), failure)
@@ -169,12 +169,12 @@ func TestALaterMapperWaitsForTheFirstTransferAndSharesItsFailure(t *testing.T) {
 func TestANewMapIsOrderedAfterTheCopyBack(t *testing.T) {
 	r, gate, _ := newGatedRig(t)
 	data := r.words(4)
-	r.run(Enter, section(mapping.To, data[:2]))
+	r.run(mapping.EnterData, section(mapping.To, data[:2]))
 	r.write(r.translate(data[1:]), 42)
 
 	gate.Shut()
-	exit := r.submitUntilPaused(r.construct(Exit, section(mapping.From, data[:2])))
-	enter := r.submitUntilPaused(r.construct(Enter, section(mapping.To, data[1:]))) // an extension, were the first still mapped
+	exit := r.submitUntilPaused(r.construct(mapping.ExitData, section(mapping.From, data[:2])))
+	enter := r.submitUntilPaused(r.construct(mapping.EnterData, section(mapping.To, data[1:]))) // an extension, were the first still mapped
 	gate.Open()
 	require.NoError(t, queue.Join(exit, enter).Wait())
 	assert.Equal(t, []uint64{42, 0, 0}, r.read(r.translate(data[1:]), 3))
@@ -190,13 +190,13 @@ func TestAFailedCopyBackKeepsTheResultsOnTheDevice(t *testing.T) {
 		return nil
 	}})
 	result, input := r.words(1), r.words(1)
-	r.run(Enter, section(0, result), section(0, input))
+	r.run(mapping.EnterData, section(0, result), section(0, input))
 	r.write(r.translate(result), 42)
 
 	broken.Store(true)
-	require.ErrorIs(t, r.stream.Run(r.construct(Exit, section(mapping.From, result), section(0, input))), failure)
+	require.ErrorIs(t, r.stream.Run(r.construct(mapping.ExitData, section(mapping.From, result), section(0, input))), failure)
 	broken.Store(false)
-	r.run(Exit, section(mapping.From|mapping.Present, result), section(mapping.Present, input))
+	r.run(mapping.ExitData, section(mapping.From|mapping.Present, result), section(mapping.Present, input))
 	assert.EqualValues(t, 42, result[0])
 	r.requireNothingMapped()
 }
@@ -208,7 +208,7 @@ func TestOppositeOrdersNeitherDeadlockNorSeeHalfAMapping(t *testing.T) {
 	r := newRig(t, driver)
 	a, b := r.words(2), r.words(2)
 	a[1], b[1] = 1, 2
-	orders := [][]Item{
+	orders := [][]mapping.Row{
 		{section(mapping.To|mapping.TargetParam, a), pointee(a, b), pointee(b, a)},
 		{section(mapping.To|mapping.TargetParam, b), pointee(b, a), pointee(a, b)},
 	}
@@ -231,9 +231,7 @@ func TestOppositeOrdersNeitherDeadlockNorSeeHalfAMapping(t *testing.T) {
 		stream := r.newStream()
 		threads.Go(func() {
 			for range 300 {
-				c := r.construct(Region, orders[i%2]...)
-				c.Kernel, c.CallerRuns = goRound, false
-				assert.NoError(t, stream.Run(c))
+				assert.NoError(t, stream.Run(r.region(goRound, orders[i%2]...)))
 			}
 		})
 	}

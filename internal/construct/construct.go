@@ -1,28 +1,21 @@
-// Package construct carries out OpenMP's device constructs for both doors. It
-// asks package mapping what each list item means, and issues the work on a lane.
+// Package construct carries out OpenMP's device constructs, for both doors and every device.
+// It asks package mapping what each list item means, and issues the work on a lane.
 package construct
 
 import (
 	"github.com/ferry/ferry/actors"
 	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/raw"
 	"github.com/ferry/ferry/internal/tools/event"
 	"github.com/ferry/ferry/mapping"
 	"github.com/ferry/ferry/queue"
 )
 
-// Kind is the directive that a construct stands for.
-type Kind uint8
-
-// The kinds of construct. A target data region is an Enter and an Exit.
-const (
-	Enter Kind = iota
-	Exit
-	Update
-	Region
-)
-
 // A Source is the door that a construct came through.
 type Source interface {
+	// AddItems gives the directive's rows to a list. It is called at most once: before the
+	// kernel, after it, or never if a region needs nothing but references.
+	AddItems(list *mapping.List) error
 	// Origin describes the variable with the given label, or returns nil. The
 	// result is for r, the range of one of the variable's items.
 	Origin(label uintptr, r mapping.Range) *mapping.Origin
@@ -30,157 +23,115 @@ type Source interface {
 	Warn(*Error)
 }
 
-// A Construct is one directive on its way through a device. Reset it, Add its
-// items, and run it as a queue.Op. Its buffers are reused, so a construct over
-// present data allocates nothing.
-//
-// Constructs wait for one another, but never in a cycle, because each step
-// waits only for steps that come before it:
-//
-//	acquire  find or insert entries; waits for the copy-back of a draining one
-//	fill     copy into the entries that this construct created: they are Copied
-//	         (or Ready at once, if it writes to no other entry)
-//	link     wait until the others' entries are Copied; attach and refresh
-//	publish  this construct's entries are Ready; wait until the others' are
-//	launch   nothing is held but references
-//	release  take the references; copy back; the last release frees
-//
-// A copy-back starts only once all of its construct's entries are Ready, and an
-// entry's turn is never held while waiting for anything but the device.
-//
-// A construct that fails still completes the entries that it created, which
-// others may be waiting for, and then takes back every reference that it added.
+// A Construct is one directive on its way through a device. Reset it, set the fields that
+// apply, and Run it or give it to a stream. Its buffers are reused, so a construct over
+// present data allocates nothing. protocol.go has its steps.
 type Construct struct {
-	// Kernel is what a Region launches. If the caller runs it, the Region pauses
-	// with Launch.Args set, and running it again carries on after the kernel.
-	Kernel     devices.Kernel
-	Launch     devices.Launch
+	// Kernel is what a Region launches, with the arguments that the construct appends to Launch.Args.
+	Kernel devices.Kernel
+	Launch devices.Launch
+	// CallerRuns leaves the kernel to the caller of Run.
 	CallerRuns bool
+	// Rows, if a Region has them, let it take present data without making a list.
+	Rows Rows
+	// Around, if not nil, is work that must come directly before and after the kernel.
+	Around *Around
+	// Site, if not nil, is told of all that the construct does.
+	Site *event.Site
 
-	kind    Kind
-	device  *actors.Device
-	table   *mapping.Table
-	source  Source
-	unified bool // unified shared memory
-	lane    *queue.Lane
+	directive mapping.Directive
+	device    *actors.Device
+	table     *mapping.Table
+	source    Source
+	unified   bool // unified shared memory
+	lane      *queue.Lane
 
-	items   []item
-	links   []link
-	updates []update
+	step   step
+	cursor int // progress within the step
+	err    error
+	// joined holds the entries that the join step took, until they become uses.
+	joined  []*mapping.Entry
+	hasList bool
+
+	list        mapping.List
+	places      []place // by item
+	attachments []attachment
+	updates     []update
 	useSet
-	types    mapping.Type // the union of the items' types
-	hasLoose bool         // some item is looked up only after the others are mapped
-	created  int          // entries that this construct inserted
-	alone    bool         // it writes only to the entries that it created, so it needs no turn
-	unready  bool         // some entry of another construct was not Ready when retained
-
-	ahead    ahead
-	step     step
-	cursor   int // progress within the step
+	progress
 	ordering ordering
-	err      error
+	prefetch prefetch
 
-	site                    *event.Site // nil unless observed
 	endDirective, endKernel func(error)
 }
 
-type step uint8
+// Around is a pair of operations. After runs if Before has succeeded, however the kernel ends.
+type Around struct{ Before, After queue.Op }
 
-const (
-	stepDone step = iota
-	stepStart
-	stepAcquire
-	stepAcquireLoose
-	stepFilled
-	stepLink
-	stepPublish
-	stepAwait
-	stepLaunched
-	stepBlame
-	stepLocate
-	stepRelease
-	stepFinish
-)
+// A place is where an item is on the device.
+type place struct {
+	use    int32        // index in uses, or none
+	device devices.Addr // of the item's first byte, for a Private or ReturnParam item that has one
+}
+
+// progress is what a construct with a list has found and done so far.
+type progress struct {
+	pass, lastPass mapping.Pass
+	created        int // entries that this construct inserted
+	filledItems    int // the items whose first copies have been planned
+	// writesOnlyNewEntries says that no other construct can touch what this one writes, so it needs no turn.
+	writesOnlyNewEntries bool
+	// awaitsOthers says that some entry of another construct was not Ready when it was retained.
+	awaitsOthers bool
+}
 
 // maxKeptItems bounds the buffers that outlive one construct, at about 50 MiB.
 const maxKeptItems = 1 << 19
 
 // Reset prepares c for a new directive. unified turns unified shared memory on.
-func (c *Construct) Reset(kind Kind, device *actors.Device, source Source, unified bool) {
-	if cap(c.items) > maxKeptItems {
+func (c *Construct) Reset(directive mapping.Directive, device *actors.Device, source Source, unified bool) {
+	if cap(c.list.Items) > maxKeptItems {
 		*c = Construct{}
 	}
-	c.kind, c.device, c.table, c.source, c.unified = kind, device, device.Table(), source, unified
-	c.Kernel, c.Launch.Args, c.CallerRuns, c.site = nil, c.Launch.Args[:0], false, nil
-	c.items, c.links, c.updates = c.items[:0], c.links[:0], c.updates[:0]
-	c.types, c.hasLoose, c.created, c.unready = 0, false, 0, false
-	c.step, c.cursor, c.err = stepStart, 0, nil
+	c.directive, c.device, c.table, c.source, c.unified = directive, device, device.Table(), source, unified
+	c.Launch.Args, c.CallerRuns, c.Rows.Count, c.Around, c.Site = c.Launch.Args[:0], false, noRows, nil, nil
+	c.step, c.cursor, c.err, c.hasList = stepJoin, 0, nil, false
 }
 
-// Advance implements queue.Op.
-func (c *Construct) Advance(lane *queue.Lane) (wait *queue.Future, _ error) {
-	c.lane = lane
-	for wait == nil {
-		switch c.step {
-		case stepStart:
-			c.start()
-		case stepAcquire, stepAcquireLoose:
-			wait = c.acquire()
-		case stepFilled:
-			wait = c.filled()
-		case stepLink:
-			wait = c.link()
-		case stepPublish:
-			wait = c.publish()
-		case stepAwait:
-			if wait = c.await(mapping.Ready); wait == nil && c.entered() {
-				return nil, nil
-			}
-		case stepLaunched:
-			wait = c.launched()
-		case stepBlame:
-			wait = c.blame()
-		case stepLocate:
-			wait = c.locate()
-		case stepRelease:
-			c.release()
-		case stepFinish:
-			wait = c.finish()
-		case stepDone:
-			c.end(&c.endDirective)
-			return nil, c.err
-		}
+// MakeList has the Source add its items now, for a caller whose rows do not last as long as the construct.
+func (c *Construct) MakeList() {
+	if c.hasList {
+		return
 	}
-	return wait, nil
-}
-
-func (c *Construct) goTo(next step) { c.step, c.cursor = next, 0 }
-
-func (c *Construct) start() {
-	switch {
-	case c.err != nil:
-		c.goTo(stepRelease) // it may have adopted references
-	case c.kind == Exit || c.kind == Update:
-		c.goTo(stepLocate)
-	default:
-		if c.unified && c.types.Has(mapping.Close) {
-			c.spreadClose()
-		}
-		c.goTo(stepAcquire)
+	c.hasList, c.Rows.Count, c.progress = true, noRows, progress{}
+	c.places, c.attachments = c.places[:0], c.attachments[:0]
+	c.list.Reset(c.directive, readPointer)
+	if err := c.source.AddItems(&c.list); err != nil {
+		c.list.Reset(c.directive, readPointer)
+		c.fail(err)
+	}
+	for range c.list.Items {
+		p := raw.Extend(&c.places)
+		p.use, p.device = none, 0
 	}
 }
 
-// sync waits for the lane's work and keeps its failure.
-func (c *Construct) sync(action string) (wait *queue.Future, failed bool) {
-	wait, err := c.lane.Sync()
-	if err != nil {
-		c.fail(&Error{Action: action, Err: err})
+func readPointer(at mapping.HostAddr) mapping.HostAddr { return *raw.Pointer[mapping.HostAddr](at) }
+
+// entryOf returns the entry of an item, or nil.
+func (c *Construct) entryOf(item int) *mapping.Entry {
+	if item < 0 {
+		return nil
 	}
-	return wait, err != nil
+	return c.entryAt(c.places[item].use)
 }
 
-func (c *Construct) fail(err *Error) {
-	if c.err == nil {
-		c.err = err
+// DeviceBase returns the device address that corresponds to the base of a ReturnParam item
+// after an EnterData, or of any item during a Region's kernel. What is not mapped keeps its host address.
+func (c *Construct) DeviceBase(item int) uint64 {
+	it := &c.list.Items[item]
+	if device := c.places[item].device; device != 0 {
+		return uint64(device) + uint64(it.Base-it.Range.Begin)
 	}
+	return it.Address(c.entryOf(item))
 }

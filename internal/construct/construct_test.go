@@ -19,13 +19,13 @@ func TestADeviceAddressThatEqualsTheHostsIsStillACopy(t *testing.T) {
 		data := r.words(8)
 		data[0], r.unified, driver.NextAddr = 1, unified, devices.Addr(addressOf(data))
 
-		r.run(Enter, section(mapping.To|mapping.Close, data))
+		r.run(mapping.EnterData, section(mapping.To|mapping.Close, data))
 		require.EqualValues(t, addressOf(data), r.translate(data))
 		assert.EqualValues(t, 1, r.read(r.translate(data), 1)[0])
 		r.write(r.translate(data), 2)
 		assert.EqualValues(t, 1, data[0])
 
-		r.run(Exit, section(mapping.From, data))
+		r.run(mapping.ExitData, section(mapping.From, data))
 		assert.EqualValues(t, 2, data[0])
 		assert.Zero(t, driver.LiveBlocks())
 	}
@@ -35,15 +35,15 @@ func TestATransferVisitsOnlyTheShadowsInItsRange(t *testing.T) {
 	const records = 10000 // of a value and a pointer
 	r := newRig(t, host.New(0))
 	array, data, plain := r.words(2*records), r.words(1), r.words(64)
-	items := []Item{section(mapping.To, array), section(mapping.To, plain)}
+	items := []mapping.Row{section(mapping.To, array), section(mapping.To, plain)}
 	for i := range records {
 		items = append(items, pointee(array[2*i+1:], data))
 	}
-	r.run(Enter, items...)
+	r.run(mapping.EnterData, items...)
 
-	visited := func(item Item) uint64 {
+	visited := func(item mapping.Row) uint64 {
 		before := r.device.Stats().ShadowsVisited
-		r.run(Update, item)
+		r.run(mapping.Update, item)
 		return r.device.Stats().ShadowsVisited - before
 	}
 	for _, direction := range []mapping.Type{mapping.To, mapping.From} {
@@ -61,8 +61,8 @@ func TestATransferVisitsOnlyTheShadowsInItsRange(t *testing.T) {
 func TestAFailedAllocationNamesTheSizeAndLeavesNothing(t *testing.T) {
 	r := newRig(t, host.New(0))
 	data := r.words(1)
-	huge := Item{Base: 1 << 50, Begin: 1 << 50, Size: 1 << 48}
-	err := r.stream.Run(r.construct(Enter, section(mapping.To, data), huge))
+	huge := mapping.Row{Base: 1 << 50, Begin: 1 << 50, Size: 1 << 48}
+	err := r.stream.Run(r.construct(mapping.EnterData, section(mapping.To, data), huge))
 	require.ErrorIs(t, err, devices.ErrOutOfMemory)
 	require.ErrorContains(t, err, "(281474976710656 bytes)")
 	r.requireNothingMapped()
@@ -71,9 +71,7 @@ func TestAFailedAllocationNamesTheSizeAndLeavesNothing(t *testing.T) {
 func TestAKernelsPanicFailsItsRegionAndCopiesNothingBack(t *testing.T) {
 	r := newRig(t, host.New(0))
 	data := r.words(1)
-	c := r.construct(Region, section(mapping.From, data))
-	c.CallerRuns = false
-	c.Kernel = fakedevice.Kernel(func(*devices.Launch) error { panic("boom") })
+	c := r.region(func(*devices.Launch) error { panic("boom") }, section(mapping.From, data))
 	require.ErrorContains(t, r.stream.Run(c), "run kernel test: panic: boom")
 	assert.Zero(t, data[0])
 	r.requireNothingMapped()
@@ -82,12 +80,11 @@ func TestAKernelsPanicFailsItsRegionAndCopiesNothingBack(t *testing.T) {
 func TestARegionOverPresentDataAllocatesNothing(t *testing.T) {
 	r := newRig(t, host.New(0))
 	item := section(mapping.To|mapping.From|mapping.TargetParam, r.words(8))
-	r.run(Enter, item)
-	c, kernel := new(Construct), fakedevice.Kernel(func(*devices.Launch) error { return nil })
+	r.run(mapping.EnterData, item)
+	rows := []mapping.Row{item}
+	c := r.region(func(*devices.Launch) error { return nil })
 	assert.Zero(t, testing.AllocsPerRun(100, func() {
-		c.Reset(Region, r.device, r, false)
-		c.Add(&item)
-		c.Kernel = kernel
+		c.prepare(mapping.Region, rows, nil)
 		if err := r.stream.Run(c); err != nil {
 			t.Fatal(err)
 		}

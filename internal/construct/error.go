@@ -13,6 +13,8 @@ var (
 	ErrNotPresent   = errors.New("required to be present, but not mapped")
 	ErrExtension    = errors.New("overlaps mapped storage without lying within it")
 	ErrInvalidRange = errors.New("not a valid range of host memory")
+
+	errSharedPointer = errors.New("the pointer is in shared storage, so kernels that follow it miss the device's copy of its pointee")
 )
 
 // An Error says what a construct was doing, and to which variable, when it failed.
@@ -25,6 +27,8 @@ type Error struct {
 	// Mapped and MappedName describe the entry that the item overlaps, if any.
 	Mapped     mapping.Range
 	MappedName string
+	// WasRequired says that the item has the present modifier.
+	WasRequired bool
 }
 
 func (e *Error) Error() string {
@@ -43,8 +47,7 @@ func describe(name string, r mapping.Range) (text string) {
 		text = " " + name
 	}
 	if r != (mapping.Range{}) {
-		// A negative length in a section arrives as a huge one.
-		text += fmt.Sprintf(" at %v (%d bytes)", r, int64(r.Size()))
+		text += fmt.Sprintf(" at %v (%d bytes)", r, r.Size())
 	}
 	return text
 }
@@ -60,34 +63,26 @@ func (c *Construct) failOn(label uintptr, r mapping.Range, action string, cause 
 	return err
 }
 
-// reject reports an item that failed a check. Kernels can reach shared storage
-// all the same, and LLVM runs such programs, so there it is only a warning.
-func (c *Construct) reject(it *item, verdict mapping.Verdict, found *mapping.Entry) {
-	err := c.newError(it.label, it.span, "map", ErrNotPresent)
-	if c.kind == Update {
+// reject reports an item that failed a check.
+func (c *Construct) reject(it *mapping.Item, verdict mapping.Verdict, found *mapping.Entry) {
+	err := c.newError(it.Label, it.Range, "map", causes[verdict])
+	if c.directive == mapping.Update {
 		err.Action = "update"
-	}
-	if verdict == mapping.Extension {
-		err.Err = ErrExtension
 	}
 	if found != nil {
 		err.Mapped, err.MappedName = found.Range(), found.Origin().String()
 	}
-	if c.unified && !c.overlapsDeviceStorage(it.span, found) {
+	if err.WasRequired = it.Type.Has(mapping.Present); verdict != mapping.Invalid && mapping.OnlyWarns(it.Range, c.table, c.unified) {
 		c.source.Warn(err)
 	} else {
 		c.fail(err)
 	}
 }
 
-// overlapsDeviceStorage reports whether part of r, whose lowest entry is given,
-// has a copy apart from the host's.
-func (c *Construct) overlapsDeviceStorage(r mapping.Range, e *mapping.Entry) bool {
-	for e != nil && e.Storage() == mapping.Shared {
-		if r.Begin = e.Range().End; r.Begin >= r.End {
-			return false
-		}
-		e = c.table.Find(r)
-	}
-	return e != nil
+var causes = [...]error{mapping.Missing: ErrNotPresent, mapping.Extension: ErrExtension, mapping.Invalid: ErrInvalidRange}
+
+func (c *Construct) warnUnattached(l *mapping.Link, target *mapping.Entry) {
+	err := c.newError(l.Label, l.Slot, "attach", errSharedPointer)
+	err.Mapped, err.MappedName = target.Range(), target.Origin().String()
+	c.source.Warn(err)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/ferry/ferry/actors"
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/raw"
+	"github.com/ferry/ferry/internal/testing/fakedevice"
 	"github.com/ferry/ferry/mapping"
 	"github.com/ferry/ferry/queue"
 	"github.com/ferry/ferry/shadow"
@@ -50,6 +51,8 @@ func (r *rig) Origin(label uintptr, _ mapping.Range) *mapping.Origin {
 
 func (r *rig) Warn(err *Error) { r.warnings = append(r.warnings, err) }
 
+const toFrom = mapping.To | mapping.From
+
 // words returns n zeroed words of host memory that start on a page.
 func (r *rig) words(n int) []uint64 {
 	pages, err := unix.Mmap(-1, 0, 8*n, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
@@ -62,29 +65,73 @@ func addressOf(words []uint64) mapping.HostAddr {
 	return mapping.HostAddr(unsafe.Pointer(unsafe.SliceData(words)))
 }
 
-func section(t mapping.Type, words []uint64) Item {
-	return Item{Base: addressOf(words), Begin: addressOf(words), Size: 8 * uint64(len(words)), Type: t}
+func section(t mapping.Type, words []uint64) mapping.Row {
+	return mapping.Row{Base: addressOf(words), Begin: addressOf(words), Size: 8 * uint64(len(words)), Type: t}
 }
 
 // pointee sets the pointer in slot[0] to words, and returns the item that maps and attaches them.
-func pointee(slot, words []uint64) Item {
+func pointee(slot, words []uint64) mapping.Row {
 	slot[0] = uint64(addressOf(words))
 	item := section(mapping.To|mapping.PtrAndObj, words)
 	item.Base = addressOf(slot)
 	return item
 }
 
-func (r *rig) construct(kind Kind, items ...Item) *Construct {
-	c := new(Construct)
-	c.Reset(kind, r.device, r, r.unified)
-	c.CallerRuns = true
-	for _, item := range items {
-		c.Add(&item)
-	}
-	return c
+// A directive is a construct with its rows, as a door keeps them.
+type directive struct {
+	Construct
+	*rig
+	rows       []mapping.Row
+	components map[int][]mapping.Row // of the rows that have a mapper
+	addMore    func(*mapping.List)
+	items      []int // by row
+	columns    [4][]uint64
 }
 
-func (r *rig) run(kind Kind, items ...Item) {
+func (r *rig) construct(kind mapping.Directive, rows ...mapping.Row) *directive {
+	d := &directive{rig: r}
+	d.prepare(kind, rows, nil)
+	return d
+}
+
+func (r *rig) region(kernel fakedevice.Kernel, rows ...mapping.Row) *directive {
+	d := r.construct(mapping.Region, rows...)
+	d.Kernel = kernel
+	return d
+}
+
+func (d *directive) prepare(kind mapping.Directive, rows []mapping.Row, components map[int][]mapping.Row) {
+	d.Reset(kind, d.rig.device, d, d.rig.unified)
+	if d.rows, d.components = rows, components; kind != mapping.Region || len(components) > 0 {
+		return
+	}
+	var first [4]*uint64
+	for i := range d.columns {
+		d.columns[i] = d.columns[i][:0]
+		for _, row := range rows {
+			d.columns[i] = append(d.columns[i], [...]uint64{uint64(row.Base), uint64(row.Begin), row.Size, uint64(row.Type)}[i])
+		}
+		first[i] = unsafe.SliceData(d.columns[i])
+	}
+	d.Rows = Rows{len(rows), first[0], first[1], first[2], first[3]}
+}
+
+func (d *directive) AddItems(list *mapping.List) error {
+	d.items = d.items[:0]
+	for i := range d.rows {
+		if components, hasMapper := d.components[i]; hasMapper {
+			d.items = append(d.items, list.AddMapped(&d.rows[i], components))
+		} else {
+			d.items = append(d.items, list.Add(&d.rows[i]))
+		}
+	}
+	if d.addMore != nil {
+		d.addMore(list)
+	}
+	return nil
+}
+
+func (r *rig) run(kind mapping.Directive, items ...mapping.Row) {
 	require.NoError(r.t, r.stream.Run(r.construct(kind, items...)))
 }
 

@@ -23,15 +23,15 @@ import (
 // A twin makes each step both in the model and on a device.
 type twin struct {
 	model.State
-	device *actors.Device
+	directive
 	stream *actors.Stream
 	words  []uint64
 	memory func(devices.Addr) *uint64
-	c      Construct
 }
 
-func (*twin) Origin(uintptr, mapping.Range) *mapping.Origin { return nil }
-func (*twin) Warn(*Error)                                   {}
+func (r *rig) newTwin(driver devices.Driver) *twin {
+	return &twin{directive: directive{rig: r}, stream: r.newStream(), memory: memoryOf(driver)}
+}
 
 func (w *twin) start(words []uint64) {
 	w.State, w.words = model.State{}, words
@@ -55,9 +55,10 @@ func memoryOf(driver devices.Driver) func(devices.Addr) *uint64 {
 	}
 }
 
-// prepare lowers a step as clang does.
-func (w *twin) prepare(step *model.Step) {
-	w.c.Reset(Kind(step.Kind), w.device, w, false)
+// lower makes the rows of a step as clang does.
+func (w *twin) lower(step *model.Step) {
+	var rows []mapping.Row
+	mapped := map[int][]mapping.Row{}
 	for _, it := range step.Items {
 		var t mapping.Type
 		for bit, has := range map[mapping.Type]bool{mapping.To: it.To, mapping.From: it.From, mapping.Always: it.Always, mapping.Delete: it.Delete} {
@@ -66,19 +67,20 @@ func (w *twin) prepare(step *model.Step) {
 			}
 		}
 		item := section(t|mapping.TargetParam, w.words[it.First:][:it.Len])
-		if item.Base = addressOf(w.words); !it.Deep {
-			w.c.Add(&item)
+		item.Base = addressOf(w.words)
+		if rows = append(rows, item); !it.Deep {
 			continue
 		}
-		components := []Item{section(0, w.words[it.First:][:it.Len])}
+		components := []mapping.Row{section(0, w.words[it.First:][:it.Len])}
 		for node := it.First; node < it.First+it.Len; node += 2 {
 			data := section(t&toFrom|mapping.PtrAndObj, w.words[model.Pointee(node+1):][:model.PointeeWords])
 			data.Base = addressOf(w.words[node+1:])
 			components = append(components, section(t&toFrom, w.words[node:][:2]), data)
 		}
-		w.c.AddMapped(&item, components)
+		mapped[len(rows)-1] = components
 	}
-	w.c.Kernel = fakedevice.Kernel(func(launch *devices.Launch) error {
+	w.prepare(mapping.Directive(step.Kind), rows, mapped)
+	w.Kernel = fakedevice.Kernel(func(launch *devices.Launch) error {
 		for i, it := range step.Items {
 			at := func(word int) *uint64 { return w.memory(devices.Addr(launch.Args[i]) + devices.Addr(8*word)) }
 			for _, word := range model.Values(step.Items[i : i+1]) {
@@ -108,10 +110,10 @@ func (w *twin) step(step *model.Step, submit bool) error {
 		return nil
 	}
 	var err error
-	if w.prepare(step); submit {
-		err = w.device.Submit(&w.c).Wait()
+	if w.lower(step); submit {
+		err = w.rig.device.Submit(w).Wait()
 	} else {
-		err = w.stream.Run(&w.c)
+		err = w.stream.Run(w)
 	}
 	if errors.Is(err, errInjected) || errors.Is(err, ErrExtension) != isPartial || err != nil && !isPartial {
 		return errors.Join(fmt.Errorf("step %+v, partial %v", step, isPartial), err)
@@ -129,7 +131,7 @@ func (w *twin) compare() error {
 		if want != model.Unknown && uint64(want) != w.words[word] {
 			return fmt.Errorf("the host's word %d is %d, not %d", word, w.words[word], want)
 		}
-		m, e := w.At(word), w.device.Table().At(addressOf(w.words[word:]))
+		m, e := w.At(word), w.rig.device.Table().At(addressOf(w.words[word:]))
 		if m == nil || e == nil {
 			if m != nil || e != nil {
 				return fmt.Errorf("word %d is mapped in the model: %v", word, m != nil)
@@ -154,18 +156,19 @@ func (w *twin) onDevice(m *model.Mapping, word int) int {
 	case !wasAttached:
 		return int(w.words[word])
 	case pointee != nil && pointee == w.At(model.Pointee(word)):
-		address, _ := w.device.Translate(mapping.HostAddr(w.words[word]))
+		address, _ := w.rig.device.Translate(mapping.HostAddr(w.words[word]))
 		return int(address)
 	}
 	return model.Unknown
 }
 
 func (w *twin) deleteAll() error {
-	w.c.Reset(Exit, w.device, w, false)
+	var rows []mapping.Row
 	for word := range w.words {
-		w.c.Add(new(section(mapping.Delete, w.words[word:][:1])))
+		rows = append(rows, section(mapping.Delete, w.words[word:][:1]))
 	}
-	return w.stream.Run(&w.c)
+	w.prepare(mapping.ExitData, rows, nil)
+	return w.stream.Run(w)
 }
 
 // dawdle makes a driver's queues overtake one another.
@@ -179,7 +182,7 @@ func dawdle(fakedevice.Step) error {
 func TestRandomConstructsMatchTheModel(t *testing.T) {
 	for _, driver := range []devices.Driver{spoiling{host.New(0)}, &fakedevice.Driver{Before: dawdle, Forgetful: true}} {
 		r := newRig(t, driver)
-		w, words := &twin{device: r.device, stream: r.stream, memory: memoryOf(driver)}, r.words(2*model.Words+64)
+		w, words := r.newTwin(driver), r.words(2*model.Words+64)
 		rapid.Check(t, func(t *rapid.T) {
 			below := func(n int) int { return rapid.IntRange(0, n-1).Draw(t, "") }
 			w.start(words[below(64):][:model.Words]) // across any boundary of a shard

@@ -1,31 +1,27 @@
 package construct
 
 import (
-	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/tools/event"
 	"github.com/ferry/ferry/mapping"
 )
 
 // Each method here does one step of an observed construct, and reports it.
 
-// Observe reports the start of a construct whose items have been added, and makes
-// it report all else to site. The construct reports its own end.
-func (c *Construct) Observe(site *event.Site) {
-	site.Action, site.Table, site.Info = event.Action(c.kind), c.table, c.device.Info()
-	c.site, site.Unified = site, c.unified
-	c.endDirective = site.Begin(&event.Event{Kind: event.Directive, Items: c.observedItems()})
+func (c *Construct) beginDirective() {
+	c.Site.Action, c.Site.Table, c.Site.Info, c.Site.Unified = event.Action(c.directive), c.table, c.device.Info(), c.unified
+	c.endDirective = c.Site.Begin(&event.Event{Kind: event.Directive, Items: c.observedItems()})
 }
 
 func (c *Construct) observedItems() []event.Item {
-	items := make([]event.Item, 0, len(c.items))
-	for i := range c.items {
-		it := &c.items[i]
-		if it.typ.Has(pointerHalf) {
+	items := make([]event.Item, 0, len(c.places))
+	for i := range c.places {
+		it := &c.list.Items[i]
+		if it.Type.Has(mapping.BasePointer) {
 			continue
 		}
-		item := event.Item{Name: c.name(it.label, it.span), Base: it.base, Host: it.span, Type: it.typ & CompilerBits}
-		if it.use != none {
-			u := &c.uses[it.use]
+		item := event.Item{Name: c.name(it.Label, it.Range), Base: it.Base, Host: it.Range, Type: it.Type}
+		if use := c.places[i].use; use != none {
+			u := &c.uses[use]
 			item.Entry, item.State, item.New, item.Last = u.entry, u.entry.State(), u.isNew, u.released.Last
 		}
 		items = append(items, item)
@@ -41,63 +37,66 @@ func (c *Construct) noteItems(kind event.Kind) {
 	if c.err == nil {
 		e := &event.Event{Kind: kind, Items: c.observedItems()}
 		if kind == event.Mapped {
-			c.site.Items = e.Items
+			c.Site.Items = e.Items
 		}
-		c.site.Note(e)
+		c.Site.Note(e)
 	}
 }
 
-func (c *Construct) allocateObserved(it *item, origin *mapping.Origin) (devices.Addr, error) {
-	e := &event.Event{Kind: event.Allocate, Name: origin.String(), Host: it.span, Size: it.span.Size()}
-	if it.use != none {
-		e.Entry = c.uses[it.use].entry
-	}
-	err := c.site.During(e, func() (err error) {
-		e.Device, err = c.allocateBlock(it, origin)
+func (c *Construct) allocateObserved(item int, origin *mapping.Origin) error {
+	host := c.list.Items[item].Range
+	e := &event.Event{Kind: event.Allocate, Name: origin.String(), Host: host, Size: host.Size(), Entry: c.entryOf(item)}
+	return c.Site.During(e, func() (err error) {
+		e.Device, err = c.allocateBlock(item, origin)
 		return err
 	})
-	return e.Device, err
 }
 
 // transferObserved waits for the transfer, so that observers see its time and its result.
 func (c *Construct) transferObserved(e *event.Event, issue func()) {
 	e.Size = e.Host.Size()
-	_ = c.site.During(e, func() error {
+	_ = c.Site.During(e, func() error {
 		issue()
 		return c.lane.Await()
 	})
 }
 
 func (c *Construct) issueObserved(u *update) {
-	entry, kind := c.uses[u.use].entry, event.Upload
-	if u.kind == download {
-		kind = event.Download
+	entry := c.uses[u.use].entry
+	e := &event.Event{Host: u.span, Device: entry.Translate(u.span.Begin), Entry: entry}
+	if u.kind >= attach {
+		if e.Kind, e.Name, e.Size = event.Attach, entry.Origin().String(), u.span.Size(); c.issueUpdate(u) {
+			c.Site.Note(e)
+		}
+		return
 	}
-	e := &event.Event{Kind: kind, Name: c.name(u.label, u.span), Host: u.span, Device: entry.Translate(u.span.Begin), Entry: entry}
+	if e.Kind, e.Name = event.Upload, c.name(u.label, u.span); u.kind == download {
+		e.Kind = event.Download
+	}
 	c.transferObserved(e, func() { c.issueUpdate(u) })
 }
 
-func (c *Construct) retireObserved(entry *mapping.Entry) {
-	host := entry.Range()
+func (c *Construct) retireObserved(u *use) {
+	entry, host := u.entry, u.entry.Range()
 	e := &event.Event{
 		Kind: event.Free, Name: entry.Origin().String(), Host: host, Device: entry.Translate(host.Begin), Size: host.Size(), Entry: entry,
 	}
-	site := c.site
+	site := c.Site
 	if entry.Storage() != mapping.Allocated || e.Device == 0 {
 		site = nil
 	}
 	_ = site.During(e, func() error {
-		c.device.Retire(entry, c.lane)
+		c.retireEntry(u)
 		return nil
 	})
 }
 
 func (c *Construct) beginKernel() {
-	c.endKernel = c.site.Begin(&event.Event{Kind: event.Kernel, Name: c.Kernel.Name(), Launch: &c.Launch})
+	c.endKernel = c.Site.Begin(&event.Event{Kind: event.Kernel, Name: c.Kernel.Name(), Launch: &c.Launch})
 }
 
-// end calls the function that ends an event, if that event has begun.
-func (c *Construct) end(event *func(error)) {
+// endEvent calls the function that ends an event, if that event has begun.
+func (c *Construct) endEvent(event *func(error)) {
 	if end := *event; end != nil {
 		*event = nil
 		end(c.err)

@@ -13,6 +13,7 @@ import (
 	"github.com/cockroachdb/datadriven"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ferry/ferry/actors"
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/devices/host"
 	"github.com/ferry/ferry/internal/raw"
@@ -21,28 +22,32 @@ import (
 	"github.com/ferry/ferry/queue"
 )
 
-// TestScripts runs the map rules' scripts in testdata. A variable is an array of
+// TestScripts runs the map rules' scripts, which lie beside them in mapping/testdata. A variable is an array of
 // words, and the commands are:
 //
 //	host                       lines of "a = 1 2 &b[0]" set, and at first declare, variables
 //	unified                    turns unified shared memory on
 //	enter, exit, update        lines of "TYPE,TYPE ITEM"
 //	target                     the same, and "write PLACE VALUE" for the kernel to do
+//	end [failed]               the same, at the end of a target data region
 //	associate, disassociate    a line with an item
+//	block                      lines of "BASE FIRST SIZE" in bytes, for what each would be allocated
 //
-// An ITEM is a, a[first:length], or s[i]->[first:length] for what s[i] points to.
+// An ITEM is a, a[first:length], or s[i]->[first:length] for what s[i] points to. null is
+// at address 0. The types member and inner are MEMBER_OF(1) and (2), and header is a Go slice's.
 // A line that starts with + is a component that the previous item's mapper pushed.
 // Each command prints the host variables that changed and then the device's table,
 // in which @b[0] is a device address and ? is a word that was never written.
 func TestScripts(t *testing.T) {
-	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
-		for _, mode := range []string{"host", "asynchronous driver", "stream actor"} {
+	datadriven.Walk(t, "../../mapping/testdata", func(t *testing.T, path string) {
+		for _, mode := range []string{"host", "asynchronous driver", "stream actor", "driver launches"} {
 			t.Run(mode, func(t *testing.T) {
 				var driver devices.Driver = new(fakedevice.Driver)
 				if mode == "host" {
 					driver = poisoning{host.New(0)}
 				}
-				s := &script{rig: newRig(t, driver), submit: mode == "stream actor", variables: map[string][]uint64{}}
+				s := &script{rig: newRig(t, driver), mode: mode, variables: map[string][]uint64{"null": nil}}
+				s.own = s.newStream()
 				datadriven.RunTest(t, path, s.command)
 			})
 		}
@@ -71,7 +76,8 @@ func (q poisoningQueue) Alloc(size uint64) (devices.Addr, error) {
 
 type script struct {
 	*rig
-	submit    bool
+	mode      string
+	own       *actors.Stream // runs the directives, so that a kernel can use the rig's
 	variables map[string][]uint64
 	order     []string
 	out       []string
@@ -82,6 +88,11 @@ var types = map[string]mapping.Type{
 	"always": mapping.Always, "delete": mapping.Delete, "ptr_and_obj": mapping.PtrAndObj, "param": mapping.TargetParam,
 	"return": mapping.ReturnParam, "private": mapping.Private, "literal": mapping.Literal, "implicit": mapping.Implicit,
 	"close": mapping.Close, "present": mapping.Present, "hold": mapping.OmpxHold, "attach": mapping.Attach,
+	"nullify": mapping.Nullify, "member": 1 << 48, "inner": 2 << 48,
+}
+
+var directives = map[string]mapping.Directive{
+	"enter": mapping.EnterData, "exit": mapping.ExitData, "end": mapping.ExitData, "update": mapping.Update, "target": mapping.Region,
 }
 
 func (s *script) command(t *testing.T, d *datadriven.TestData) string {
@@ -91,6 +102,16 @@ func (s *script) command(t *testing.T, d *datadriven.TestData) string {
 	case "unified":
 		s.unified = true
 		return ""
+	case "block":
+		for _, line := range lines {
+			var base, first mapping.HostAddr
+			var size uint64
+			_, err := fmt.Sscan(line, &base, &first, &size)
+			require.NoError(t, err)
+			block, offset := mapping.Block(base, mapping.Range{Begin: base + first, End: base + first + mapping.HostAddr(size)})
+			s.printf("%d bytes, from %d", block, offset)
+		}
+		return strings.Join(s.out, "\n")
 	case "host":
 		for _, line := range lines {
 			s.assign(strings.Fields(line))
@@ -102,8 +123,8 @@ func (s *script) command(t *testing.T, d *datadriven.TestData) string {
 	for name, words := range s.variables {
 		before[name] = s.format(words)
 	}
-	if kind, ok := map[string]Kind{"enter": Enter, "exit": Exit, "update": Update, "target": Region}[d.Cmd]; ok {
-		s.report("error", s.directive(kind, lines))
+	if kind, ok := directives[d.Cmd]; ok {
+		s.report("error", s.directive(kind, d, lines))
 	} else {
 		require.Contains(t, []string{"associate", "disassociate"}, d.Cmd)
 		s.associate(d.Cmd == "associate", s.item("alloc", d.Input))
@@ -154,7 +175,7 @@ func (s *script) number(text string) int {
 
 var itemSyntax = regexp.MustCompile(`^(\w+)(?:\[(\d+)\]->)?(?:\[(\d+)(?::(-?\d+))?\])?$`)
 
-func (s *script) item(typeNames, text string) Item {
+func (s *script) item(typeNames, text string) mapping.Row {
 	match := itemSyntax.FindStringSubmatch(text)
 	require.NotNil(s.t, match, text)
 	s.names = append(s.names, text)
@@ -178,59 +199,68 @@ func (s *script) item(typeNames, text string) Item {
 	return item
 }
 
-func (s *script) directive(kind Kind, lines []string) error {
-	c := s.construct(kind)
+func (s *script) directive(kind mapping.Directive, command *datadriven.TestData, lines []string) error {
+	var rows, headers []mapping.Row
 	var writes [][]string
-	var returned []int
-	for len(lines) > 0 {
-		fields := strings.Fields(lines[0])
-		if lines = lines[1:]; fields[0] == "write" {
+	components := map[int][]mapping.Row{}
+	for _, line := range lines {
+		switch fields := strings.Fields(line); fields[0] {
+		case "write":
 			writes = append(writes, fields[1:])
-			continue
-		}
-		var components []Item
-		for ; len(lines) > 0 && lines[0][0] == '+'; lines = lines[1:] {
-			component := strings.Fields(lines[0][1:])
-			components = append(components, s.item(component[0], component[1]))
-		}
-		if item := s.item(fields[0], fields[1]); components != nil {
-			c.AddMapped(&item, components)
-		} else if index := c.Add(&item); item.Type.Has(mapping.ReturnParam) {
-			returned = append(returned, index)
+		case "header":
+			headers = append(headers, s.item("attach", fields[1]))
+		case "+":
+			components[len(rows)-1] = append(components[len(rows)-1], s.item(fields[1], fields[2]))
+		default:
+			rows = append(rows, s.item(fields[0], fields[1]))
 		}
 	}
-	if err := s.advance(c); err != nil {
-		return err
-	}
-	for _, index := range returned {
-		base, _ := c.DeviceBase(index)
-		s.printf("returned %s", s.format([]uint64{base}))
-	}
-	if kind != Region {
+	d := &directive{rig: s.rig, addMore: func(list *mapping.List) {
+		for _, h := range headers {
+			list.AddHeader(mapping.Range{Begin: h.Base, End: h.Base + 24}, h.Begin, h.Size/8)
+		}
+		if command.Cmd == "end" {
+			list.EndDataRegion(command.HasArg("failed"))
+		}
+	}}
+	d.prepare(kind, rows, components)
+	kernel := fakedevice.Kernel(func(launch *devices.Launch) error {
+		s.kernel(rows, launch.Args, writes)
 		return nil
+	})
+	d.Kernel, d.CallerRuns = kernel, s.mode != "driver launches"
+	outcome, err := d.Run(s)
+	if outcome == KernelDue {
+		require.NoError(s.t, kernel(&d.Launch))
+		_, err = d.Run(s)
 	}
-	s.kernel(c, writes)
-	return s.advance(c)
+	for i := 0; err == nil && i < len(rows); i++ {
+		if rows[i].Type.Has(mapping.ReturnParam) {
+			s.printf("returned %s", s.format([]uint64{d.DeviceBase(d.items[i])}))
+		}
+	}
+	return err
 }
 
-func (s *script) advance(c *Construct) error {
-	if s.submit {
-		return s.stream.Submit(c).Wait()
+func (s *script) Run(op queue.Op) error {
+	if s.mode == "stream actor" {
+		return s.own.Submit(op).Wait()
 	}
-	return s.stream.Run(c)
+	return s.own.Run(op)
 }
 
 // kernel prints the arguments, and writes as a kernel would: through device pointers.
-func (s *script) kernel(c *Construct, writes [][]string) {
-	for i, it := range c.items {
-		if base, _ := c.DeviceBase(i); it.typ.Has(mapping.Private) && it.typ.Has(mapping.TargetParam) {
-			s.printf("argument: private %s", s.format(s.read(devices.Addr(base), int(it.span.Size()/8))))
-		} else if it.typ.Has(mapping.TargetParam) {
-			s.printf("argument: %s", s.format(c.Launch.Args[:1]))
+func (s *script) kernel(rows []mapping.Row, args []uint64, writes [][]string) {
+	for _, row := range rows {
+		switch {
+		case !row.Type.Has(mapping.TargetParam):
+			continue
+		case row.Type.Has(mapping.Private) && args[0] != 0:
+			s.printf("argument: private %s", s.format(s.read(devices.Addr(args[0]), int(row.Size/8))))
+		default:
+			s.printf("argument: %s", s.format(args[:1]))
 		}
-		if it.typ.Has(mapping.TargetParam) {
-			c.Launch.Args = c.Launch.Args[1:]
-		}
+		args = args[1:]
 	}
 	for _, write := range writes {
 		holder, index, indirect := strings.Cut(write[0], "->")
@@ -253,7 +283,7 @@ func (s *script) load(address devices.Addr, n int) []uint64 {
 	return s.read(address, n)
 }
 
-func (s *script) associate(begin bool, item Item) {
+func (s *script) associate(begin bool, item mapping.Row) {
 	if !begin {
 		s.report("error", s.device.Disassociate(item.Begin))
 		return

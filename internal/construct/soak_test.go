@@ -47,7 +47,7 @@ func TestSoak(t *testing.T) {
 	var threads sync.WaitGroup
 	for i := range uint64(256) {
 		r, random, shared := rigs[i%2], rand.New(rand.NewPCG(seed, i)), rigs[0].newStream()
-		w := &twin{device: r.device, stream: r.newStream(), memory: memoryOf(drivers[i%2])}
+		w := r.newTwin(drivers[i%2])
 		threads.Go(func() {
 			for time.Now().Before(deadline) && !t.Failed() {
 				assert.NoError(t, w.playAt(1<<44+uintptr(scripts.Add(1))*37<<12, random))

@@ -1,6 +1,7 @@
 package construct
 
 import (
+	"github.com/ferry/ferry/internal/raw"
 	"github.com/ferry/ferry/mapping"
 )
 
@@ -17,7 +18,7 @@ type use struct {
 	released   mapping.Release
 	lastUpdate int32 // index in updates, or none
 	isNew      bool
-	copiesOut  bool // some item may be copied back
+	mayCopyOut bool // some item is copied back if this release is the last
 	turn       turn
 }
 
@@ -62,11 +63,21 @@ func (s *useSet) useOf(e *mapping.Entry) int32 {
 }
 
 func (s *useSet) addUse(e *mapping.Entry, held mapping.Refs, label uintptr, isNew bool) int32 {
-	u := extend(&s.uses)
+	u := raw.Extend(&s.uses)
 	u.entry, u.held, u.drop, u.label, u.released = e, held, 0, label, mapping.Release{}
-	u.lastUpdate, u.isNew, u.copiesOut, u.turn = none, isNew, false, turnUnasked
+	u.lastUpdate, u.isNew, u.mayCopyOut, u.turn = none, isNew, false, turnUnasked
 	return int32(len(s.uses) - 1)
 }
+
+// entryAt returns the entry of a use, or nil for none.
+func (s *useSet) entryAt(use int32) *mapping.Entry {
+	if use == none {
+		return nil
+	}
+	return s.uses[use].entry
+}
+
+func (s *useSet) isNew(use int32) bool { return use != none && s.uses[use].isNew }
 
 func (s *useSet) clearUses() {
 	for i := range s.uses {
@@ -112,6 +123,6 @@ func (c *Construct) retain(e *mapping.Entry, counts mapping.Refs, label uintptr)
 		c.uses[i].held |= missing
 		return i, nil
 	}
-	c.unready = c.unready || state.Stage() != mapping.Ready
+	c.awaitsOthers = c.awaitsOthers || state.Stage() != mapping.Ready
 	return c.addUse(e, missing, label, false), nil
 }

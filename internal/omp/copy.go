@@ -63,7 +63,8 @@ func (r *Runtime) copy(caller Caller, c *copier, dst, src int64, err error) Stat
 
 func (r *Runtime) copyObserved(caller Caller, whole *copier) error {
 	c, size := *whole, whole.to.Run
-	for dst, src := range whole.to.Pairs(whole.from) {
+	for run := range whole.to.Runs() {
+		dst, src := whole.to.At(run), whole.from.At(run)
 		d, e := c.dst, &event.Event{Kind: event.Upload, Device: devices.Addr(dst), Host: rangeOf(src, size), Size: size}
 		if c.dst == nil {
 			d, e = c.src, &event.Event{Kind: event.Download, Device: devices.Addr(src), Host: rangeOf(dst, size), Size: size}
@@ -82,7 +83,8 @@ func (c *copier) copy() error {
 	size := c.to.Run
 	switch {
 	case c.dst == nil && c.src == nil:
-		for dst, src := range c.to.Pairs(c.from) {
+		for run := range c.to.Runs() {
+			dst, src := c.to.At(run), c.from.At(run)
 			copy(raw.Bytes(dst, size), raw.Bytes(src, size))
 		}
 		return nil
@@ -108,7 +110,8 @@ func (c *copier) copy() error {
 
 func (c *copier) each(d *device, issue func(lane *queue.Lane, dst, src uint64)) error {
 	return c.thread.run(d, queue.Issue(func(lane *queue.Lane) {
-		for dst, src := range c.to.Pairs(c.from) {
+		for run := range c.to.Runs() {
+			dst, src := c.to.At(run), c.from.At(run)
 			issue(lane, dst, src)
 		}
 	}))

@@ -84,10 +84,14 @@ func (r *Runtime) Disassociate(caller Caller, address mapping.HostAddr, number i
 	d, err := r.realDevice(number)
 	if err == nil {
 		e := &event.Event{Kind: event.Disassociate, Host: rangeOf(uint64(address), 0)}
-		if entry := d.Table().At(address); entry != nil && entry.Storage() == mapping.Associated {
+		entry := d.Table().At(address)
+		if entry != nil && entry.Storage() == mapping.Associated {
 			e.Host, e.Device, e.Size = entry.Range(), entry.Translate(address), entry.Range().Size()
 		}
 		err = r.site(caller, routine, d).During(e, func() error { return d.Disassociate(address) })
+		if err != nil && e.Size > 0 && entry.State().Hold() > 0 { // scripts match LLVM's words
+			return r.failed("Trying to disassociate a pointer with a non-zero hold reference count: "+routine, err)
+		}
 	}
 	return r.failed(routine, err)
 }

@@ -34,10 +34,20 @@ func (d *directive) worthDeferring(call *abi.Call) bool {
 	return total >= minDeferredBytes
 }
 
-func (r *Runtime) deferDirective(d *directive, slot uintptr) {
+// defers hands a nowait directive to a stream actor if that is worth it, and reports whether it has.
+func (d *directive) defers(call *abi.Call) bool {
+	if !d.worthDeferring(call) {
+		return false
+	}
+	if d.MakeList(); d.next.run != 0 {
+		return false // its later parts need the rows, which do not outlast the call
+	}
+	r, t := d.runtime, d.thread
+	t.directives[t.depth] = &directive{runtime: r, thread: t}
 	handle := r.handles.Add(1)
 	r.deferred.Store(handle, &deferral{directive: d, done: d.device.Submit(&d.Construct)})
-	*raw.Pointer[uint64](slot) = handle
+	*raw.Pointer[uint64](call.AsyncSlot) = handle
+	return true
 }
 
 // libomp asks again at once, in turn with its other tasks. For long work that would

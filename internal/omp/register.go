@@ -59,8 +59,8 @@ func (r *Runtime) Register(descriptor uintptr, policy Policy) Status {
 func (r *Runtime) place(registered *registration, binary *abi.Descriptor) error {
 	r.registry.Lock("registration")
 	defer r.registry.Unlock()
-	if binary.StatesRequires {
-		if err := r.require(binary.Requires); err != nil {
+	for _, clauses := range binary.Requires {
+		if err := r.require(clauses); err != nil {
 			return err
 		}
 	}

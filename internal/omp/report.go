@@ -52,7 +52,9 @@ func (d *directive) Warn(err *construct.Error) {
 func (d *directive) explain(severity string, location abi.Location, err error) string {
 	var text strings.Builder
 	if failure, ok := errors.AsType[*construct.Error](err); ok {
-		text.WriteString(llvmStem(failure))
+		if text.WriteString(llvmMessage(failure)); severity == "error" {
+			text.WriteString(llvmErrors(failure, d.kind))
+		}
 	}
 	fmt.Fprintf(&text, "omptarget %s: ", severity)
 	if location.Known() {
@@ -68,20 +70,36 @@ func (d *directive) explain(severity string, location abi.Location, err error) s
 	return text.String()
 }
 
-func llvmStem(e *construct.Error) string {
-	switch {
-	case errors.Is(e.Err, construct.ErrExtension):
-		return fmt.Sprintf("omptarget message: explicit extension not allowed: host address specified is 0x%016x (%d bytes), "+
+func llvmMessage(e *construct.Error) (text string) {
+	if errors.Is(e.Err, construct.ErrExtension) {
+		text = fmt.Sprintf("omptarget message: explicit extension not allowed: host address specified is 0x%016x (%d bytes), "+
 			"but device allocation maps to host at 0x%016x (%d bytes)\n", e.Range.Begin, e.Range.Size(), e.Mapped.Begin, e.Mapped.Size())
-	case errors.Is(e.Err, construct.ErrNotPresent):
+	}
+	if e.WasRequired {
 		modifier := "map type"
 		if e.Action == "update" {
 			modifier = "motion"
 		}
-		return fmt.Sprintf("omptarget message: device mapping required by 'present' %s modifier does not exist "+
+		text += fmt.Sprintf("omptarget message: device mapping required by 'present' %s modifier does not exist "+
 			"for host address 0x%016x (%d bytes)\n", modifier, e.Range.Begin, e.Range.Size())
 	}
-	return ""
+	return text
+}
+
+// llvmErrors returns the lines with which LLVM follows an item that it could not map.
+func llvmErrors(e *construct.Error, kind abi.Directive) (text string) {
+	if e.Action != "map" && e.Action != "allocate" || kind != abi.DataBegin && kind != abi.Target {
+		return ""
+	}
+	cause := "device failure or illegal mapping"
+	if e.WasRequired {
+		cause = "'present' map type modifier"
+	}
+	if text = "omptarget error: Call to getTargetPointer returned null pointer (" + cause + ").\n"; kind == abi.Target {
+		text += "omptarget error: Call to targetDataBegin failed, abort target.\n" +
+			"omptarget error: Failed to process data before launching the kernel.\n"
+	}
+	return text
 }
 
 // failed reports the failure of a routine that the program called. Like LLVM, it

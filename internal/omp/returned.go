@@ -2,7 +2,6 @@ package omp
 
 import (
 	"github.com/ferry/ferry/internal/abi"
-	"github.com/ferry/ferry/internal/construct"
 	"github.com/ferry/ferry/mapping"
 )
 
@@ -17,29 +16,31 @@ type returnParam struct{ row, item int }
 
 // returnAddresses ends a target data's beginning.
 func (d *directive) returnAddresses(call *abi.Call) {
+	if call.Directive != abi.DataBegin {
+		return
+	}
 	bases, _, _, types := call.Maps.Columns()
 	for _, p := range d.returns {
 		if mapping.Type(types[p.row]).Has(mapping.PtrAndObj) {
 			d.runtime.overwritten.Store(call.Maps.PlaceOf(p.row), mapping.HostAddr(bases[p.row]))
 		}
-		address, _ := d.DeviceBase(p.item)
-		bases[p.row] = uintptr(address)
+		bases[p.row] = uintptr(d.DeviceBase(p.item))
 	}
 }
 
-// recoverBase mends the item of a row that has returned an address, and the components
-// to which its mapper has passed that address on. Without a record, the item names no pointer.
-func (d *directive) recoverBase(place uintptr, item *construct.Item, components []construct.Item) {
+// recoverBase mends a row that has returned an address, and the components
+// to which its mapper has passed that address on. Without a record, the row names no pointer.
+func (d *directive) recoverBase(place uintptr, row *mapping.Row, components []mapping.Row) {
 	pointer, known := d.runtime.overwritten.Delete(place)
-	mend := func(it *construct.Item) {
+	mend := func(it *mapping.Row) {
 		if it.Base = pointer; !known {
 			it.Base, it.Type = it.Begin, it.Type&^mapping.PtrAndObj
 		}
 	}
 	for i := range components {
-		if c := &components[i]; c.Base == item.Base && c.Type.Has(mapping.ReturnParam) && c.Type.Has(mapping.PtrAndObj) {
+		if c := &components[i]; c.Base == row.Base && c.Type.Has(mapping.ReturnParam) && c.Type.Has(mapping.PtrAndObj) {
 			mend(c)
 		}
 	}
-	mend(item)
+	mend(row)
 }

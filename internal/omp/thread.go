@@ -60,7 +60,7 @@ func (t *thread) run(d *device, op queue.Op) (err error) {
 // next returns the directive to use for the thread's next call.
 func (t *thread) next(r *Runtime) *directive {
 	if t.depth == len(t.directives) {
-		t.directives = append(t.directives, &directive{runtime: r})
+		t.directives = append(t.directives, &directive{runtime: r, thread: t})
 	}
 	return t.directives[t.depth]
 }
@@ -69,17 +69,23 @@ func (t *thread) next(r *Runtime) *directive {
 type directive struct {
 	construct.Construct
 	runtime       *Runtime
+	thread        *thread
 	device        *device
+	call          *abi.Call // valid until the shim's entry point returns
+	kind          abi.Directive
 	ident, caller uintptr
 
+	next    rowCursor
 	returns []returnParam
-	kernel  devices.Kernel
 	launch  *clang.Launch
 	region  nvptx.Region // the kernel, on a GPU
-	visit   construct.Visit
-	isVisit bool
 	recent  recent
 }
+
+// ownStream is the stream that a directive's thread has on its device.
+type ownStream struct{ *directive }
+
+func (s ownStream) Run(op queue.Op) error { return s.thread.run(s.device, op) }
 
 // Origin implements construct.Source. The label is the address of a map name.
 func (d *directive) Origin(label uintptr, _ mapping.Range) *mapping.Origin {

@@ -6,7 +6,7 @@
 int main(int argc, char **argv) {
   static int grid[32];
   int *p = grid;
-  long length = argc - 3;
+  long length = argc + (1L << 58) - 2;
   if (!strcmp(argv[1], "extension")) {
 #pragma omp target enter data map(to : grid[0 : 16])
 #pragma omp target map(tofrom : grid[8 : 16])
@@ -15,7 +15,7 @@ int main(int argc, char **argv) {
 #pragma omp target update to(present : grid)
   } else if (!strcmp(argv[1], "huge")) {
 #pragma omp target enter data map(alloc : p[0 : 1L << 46])
-  } else if (!strcmp(argv[1], "negative")) {
+  } else if (!strcmp(argv[1], "invalid")) {
 #pragma omp target enter data map(to : p[0 : length])
   } else if (!strcmp(argv[1], "deferred")) {
 #pragma omp target update to(present : p[0 : 1 << 20]) nowait

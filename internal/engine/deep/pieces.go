@@ -5,7 +5,6 @@ import (
 	"slices"
 	"unsafe"
 
-	"github.com/ferry/ferry/internal/construct"
 	"github.com/ferry/ferry/mapping"
 	"github.com/ferry/ferry/shadow"
 )
@@ -33,10 +32,10 @@ func (w *Walk) addPart(v visit, begin, end uintptr, name string) {
 	}
 }
 
-// AddTo gives c all that has been followed. Pointers may lead into the middle of
+// AddTo gives a list all that has been followed. Pointers may lead into the middle of
 // a slice that is found later, and slices may overlap. So the pieces go in address
 // order, and those that overlap come after one item that covers them all.
-func (w *Walk) AddTo(c *construct.Construct) {
+func (w *Walk) AddTo(list *mapping.List) {
 	clear(w.pieces[w.merges:])
 	w.pieces = w.pieces[:w.merges]
 	slices.SortFunc(w.pieces, func(a, b piece) int {
@@ -48,28 +47,28 @@ func (w *Walk) AddTo(c *construct.Construct) {
 			cover.End = max(cover.End, w.pieces[next].span.End)
 		}
 		if cover != w.pieces[first].span {
-			add(c, cover, w.pieces[first].typ&(mapping.Close|mapping.OmpxHold|mapping.Present), first)
+			add(list, cover, mapping.Enclosing(w.pieces[first].typ), first)
 		}
 		for i := first; i < next; i++ {
-			add(c, w.pieces[i].span, w.pieces[i].typ, i)
+			add(list, w.pieces[i].span, w.pieces[i].typ, i)
 		}
 	}
 	for _, h := range w.headers {
-		c.AddHeader(h.slot, h.pointee, uint64(h.length), 0)
+		list.AddHeader(h.slot, h.pointee, uint64(h.length))
 	}
 }
 
-// AddFlat gives c count values that have nothing to follow, or that have been
+// AddFlat gives a list count values that have nothing to follow, or that have been
 // followed already. It must come after AddTo.
-func (w *Walk) AddFlat(c *construct.Construct, first unsafe.Pointer, count int, info *Info, t mapping.Type, name string) {
+func (w *Walk) AddFlat(list *mapping.List, first unsafe.Pointer, count int, info *Info, t mapping.Type, name string) {
 	w.addPiece(first, uintptr(count)*info.size, t, info, name)
-	add(c, w.pieces[len(w.pieces)-1].span, t, len(w.pieces)-1)
+	add(list, w.pieces[len(w.pieces)-1].span, t, len(w.pieces)-1)
 }
 
-func add(c *construct.Construct, r mapping.Range, t mapping.Type, piece int) {
-	var item construct.Item
-	item.Base, item.Begin, item.Size, item.Type, item.Label = r.Begin, r.Begin, r.Size(), t, uintptr(piece+1)
-	c.Add(&item)
+func add(list *mapping.List, r mapping.Range, t mapping.Type, piece int) {
+	var row mapping.Row
+	row.Base, row.Begin, row.Size, row.Type, row.Label = r.Begin, r.Begin, r.Size(), t, uintptr(piece+1)
+	list.Add(&row)
 }
 
 // Origin describes r, the range of an item with the given label.

@@ -17,8 +17,6 @@ type Ref struct {
 	Name    string
 }
 
-const directions = mapping.To | mapping.From
-
 // A Walk gathers all that some Refs reach. Its zero value needs Reset.
 type Walk struct {
 	types   *Types
@@ -64,10 +62,10 @@ func (w *Walk) Follow(ref Ref) error {
 
 // FollowParts adds one value, of which only the given parts move.
 func (w *Walk) FollowParts(whole Ref, parts []Ref) error {
-	v := visit{pointer: whole.Pointer, count: 1, info: w.types.Of(whole.Elem), typ: directions}
+	v := visit{pointer: whole.Pointer, count: 1, info: w.types.Of(whole.Elem), typ: mapping.To | mapping.From}
 	var modifiers mapping.Type
 	for _, part := range parts {
-		modifiers |= part.Type & (mapping.Close | mapping.OmpxHold)
+		modifiers |= mapping.Enclosing(part.Type)
 	}
 	w.addPiece(v.pointer, v.info.size, modifiers, v.info, whole.Name)
 	if err := w.pushParts(v, parts); err != nil {
@@ -106,7 +104,7 @@ func (w *Walk) visit(v visit, name string) error {
 	info, whole := v.info, v.typ
 	usesMapper := info.mapper != nil && !v.bare
 	if usesMapper || info.nestsMapper {
-		whole &^= directions // the parts say what moves
+		whole = mapping.WithoutContents(whole)
 	}
 	w.addPiece(v.pointer, uintptr(v.count)*info.size, whole, info, name)
 	for i := 0; i < v.count && !info.Flat(); i++ {
@@ -189,12 +187,11 @@ func (w *Walk) attach(f *field, at unsafe.Pointer, pointee visit) {
 	w.push(pointee)
 }
 
-// pushParts follows the parts that were chosen of one value. A part moves in the
-// directions that both it and the whole ask for (OpenMP 5.2, section 5.8.8).
+// pushParts follows the parts that were chosen of one value.
 func (w *Walk) pushParts(whole visit, parts []Ref) error {
 	for _, ref := range parts {
 		part := visit{pointer: ref.Pointer, count: ref.Count, info: w.types.Of(ref.Elem)}
-		part.typ = ref.Type&whole.typ&directions | (ref.Type|whole.typ)&^directions
+		part.typ = mapping.Inherit(whole.typ, ref.Type)
 		switch {
 		case part.pointer == nil || part.span().Size() == 0:
 		case whole.span().Contains(part.span()):

@@ -20,7 +20,7 @@ type Observer interface {
 // Action is what the program asked for at a Site.
 type Action uint8
 
-// The actions. The first four are those of construct.Kind.
+// The actions. The first four are those of mapping.Directive.
 const (
 	Enter Action = iota
 	Exit
@@ -62,6 +62,7 @@ const (
 	Free                     // as Allocate
 	Upload                   // Name, Host, Device, Size; Entry if it is for a map
 	Download                 // as Upload
+	Attach                   // Name, Host, Device, Size, Entry: one word of a pointer has been given its device value
 	Copy                     // Device, Size, Source, SourceDevice
 	Fill                     // Device, Size
 	Kernel                   // Name, Launch

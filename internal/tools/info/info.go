@@ -83,7 +83,7 @@ func (p *page) begun(e *event.Event) {
 		for _, it := range e.Items {
 			p.item(e, &it)
 		}
-	case event.Upload:
+	case event.Upload, event.Attach:
 		p.line(transfers, "Copying data from host to device, HstPtr=0x%016x, TgtPtr=0x%016x, Size=%d, Name=%s", e.Host.Begin, e.Device, e.Size, named(e.Name))
 	case event.Download:
 		p.line(transfers, "Copying data from device to host, TgtPtr=0x%016x, HstPtr=0x%016x, Size=%d, Name=%s", e.Device, e.Host.Begin, e.Size, named(e.Name))

@@ -12,13 +12,7 @@ import (
 	"github.com/ferry/ferry/mapping"
 )
 
-func (r *rig) region(kernel fakedevice.Kernel, items ...Item) *Construct {
-	c := r.construct(Region, items...)
-	c.Kernel, c.CallerRuns = kernel, false
-	return c
-}
-
-func TestARegionThatRunsAheadHoldsUpNobodyAndLosesNothing(t *testing.T) {
+func TestARegionThatWaitsOnceHoldsUpNobodyAndLosesNothing(t *testing.T) {
 	r := newRig(t, new(fakedevice.Driver))
 	data, running, proceed := r.words(2), make(chan bool), make(chan bool)
 	region := r.newStream().Submit(r.region(func(*devices.Launch) error {
@@ -28,17 +22,17 @@ func TestARegionThatRunsAheadHoldsUpNobodyAndLosesNothing(t *testing.T) {
 	}, section(mapping.To|mapping.From, data)))
 
 	<-running
-	r.run(Enter, section(mapping.To, data)) // returns while the kernel runs
+	r.run(mapping.EnterData, section(mapping.To, data)) // returns while the kernel runs
 	r.write(r.translate(data), 42)
 	close(proceed)
 	require.NoError(t, region.Wait())
 	assert.Zero(t, data[0], "the region's release was not the last")
-	r.run(Exit, section(mapping.From, data))
+	r.run(mapping.ExitData, section(mapping.From, data))
 	assert.EqualValues(t, 42, data[0])
 	r.requireNothingMapped()
 }
 
-func TestWhatWasFetchedAheadIsDroppedOnceAnotherHasUsedTheEntry(t *testing.T) {
+func TestWhatWasPrefetchedIsDroppedOnceAnotherHasUsedTheEntry(t *testing.T) {
 	gate := fakedevice.NewGate(func(s fakedevice.Step) bool { return s.Kind == "download" && s.Size == 8 })
 	r := newRig(t, &fakedevice.Driver{Before: gate.Before})
 	data, later := r.words(2), r.words(1)
@@ -52,7 +46,7 @@ func TestWhatWasFetchedAheadIsDroppedOnceAnotherHasUsedTheEntry(t *testing.T) {
 	assert.EqualValues(t, 42, data[0])
 }
 
-func TestARegionThatRunsAheadBlamesTheStepThatFailed(t *testing.T) {
+func TestARegionThatWaitsOnceBlamesTheStepThatFailed(t *testing.T) {
 	for kind, want := range map[string]string{"upload": "copy to the device: link down", "launch": "run kernel test: link down"} {
 		r := newRig(t, &fakedevice.Driver{Before: func(step fakedevice.Step) error {
 			if step.Kind == kind {

@@ -1,0 +1,132 @@
+package construct
+
+import (
+	"errors"
+
+	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/testing/yield"
+	"github.com/ferry/ferry/mapping"
+	"github.com/ferry/ferry/queue"
+)
+
+// acquire finds or creates each item's entry. After an item has been rejected it creates no more,
+// but it completes those that it has: other constructs may be waiting for them.
+func (c *Construct) acquire() *queue.Future {
+	for ; c.pass <= c.lastPass; c.pass, c.cursor = c.pass+1, 0 {
+		for ; c.cursor < len(c.list.Items); c.cursor++ {
+			switch pass := c.list.Items[c.cursor].Pass(); pass {
+			case c.pass:
+				if wait := c.acquireItem(c.cursor); wait != nil {
+					return wait
+				}
+			case mapping.LookupPass:
+				c.lastPass = pass
+			}
+		}
+	}
+	if c.created == 0 && !c.list.Types.Has(mapping.Private|mapping.Always|mapping.PtrAndObj) {
+		c.goTo(stepAwaitOthers) // all is present, and nothing moves
+	} else {
+		c.fill()
+	}
+	return nil
+}
+
+func (c *Construct) acquireItem(item int) *queue.Future {
+	// Insert reports an overlap itself, so an item that may create an entry
+	// starts with the cheaper lookup of its first byte.
+	it := &c.list.Items[item]
+	found := c.at(it.Range.Begin)
+	if found == nil && c.pass != mapping.StoragePass {
+		found = c.table.Find(it.Range)
+	}
+	for ; ; found = c.table.Find(it.Range) {
+		if found != nil && found.State().Stage() == mapping.Draining {
+			return found.Changed(mapping.Draining)
+		}
+		switch verdict := mapping.OnEnter(it.Type, it.Range, found); verdict {
+		case mapping.Use:
+			if !c.refer(item, found, mapping.Counts(it.Type)) {
+				continue
+			}
+		case mapping.Create:
+			if c.err == nil && !c.create(item) {
+				continue
+			}
+		case mapping.Missing, mapping.Extension, mapping.Invalid:
+			c.reject(it, verdict, found)
+		case mapping.Skip:
+		}
+		return nil
+	}
+}
+
+// refer ties an item to an entry. It returns false if the entry is leaving.
+func (c *Construct) refer(item int, e *mapping.Entry, counts mapping.Refs) bool {
+	it := &c.list.Items[item]
+	var err error
+	if c.places[item].use, err = c.retain(e, counts, it.Label); err == nil {
+		return true
+	}
+	if errors.Is(err, mapping.ErrLeaving) {
+		return false
+	}
+	_ = c.failOn(it.Label, it.Range, "map", err)
+	return true
+}
+
+// create inserts an entry for an item. It returns false if another is in the way.
+func (c *Construct) create(item int) bool {
+	if c.Site != nil {
+		c.fillBefore(item) // tools for LLVM expect each allocation to be followed by its copy
+	}
+	it := &c.list.Items[item]
+	var spec mapping.Spec
+	spec.Range, spec.Base, spec.Origin = it.Range, it.Base, c.source.Origin(it.Label, it.Range)
+	spec.Storage, spec.Refs = mapping.NewStorage(it.Type, c.unified), mapping.Counts(it.Type)|mapping.Pin
+	if spec.Storage == mapping.Shared {
+		spec.Device = devices.Addr(it.Range.Begin)
+	}
+	e, inserted := c.table.Insert(&spec)
+	if !inserted {
+		return false
+	}
+	yield.Point("construct: inserted")
+	c.places[item].use = c.addUse(e, spec.Refs, it.Label, true)
+	c.created++
+	if spec.Storage == mapping.Allocated {
+		if err := c.allocate(item, spec.Origin); err != nil {
+			e.Fail(err)
+		}
+	}
+	return true
+}
+
+// allocate gives storage to an item's new entry, or to the item itself if it is private.
+func (c *Construct) allocate(item int, origin *mapping.Origin) (err error) {
+	if c.Site != nil {
+		return c.allocateObserved(item, origin)
+	}
+	_, err = c.allocateBlock(item, origin)
+	return err
+}
+
+func (c *Construct) allocateBlock(item int, origin *mapping.Origin) (first devices.Addr, _ error) {
+	it := &c.list.Items[item]
+	size, offset := mapping.Block(it.Base, it.Range)
+	block, err := c.lane.Alloc(size)
+	if err != nil {
+		return 0, c.failOn(it.Label, it.Range, "allocate", err)
+	}
+	first = block + devices.Addr(offset)
+	if e := c.entryOf(item); e != nil {
+		e.Place(first)
+	} else {
+		c.places[item].device = first
+	}
+	// A Go kernel may load any pointer in the block, copied or not.
+	if origin != nil && origin.Layout != nil {
+		c.lane.Fill(block, 0, size)
+	}
+	return first, nil
+}

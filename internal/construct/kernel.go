@@ -1,0 +1,70 @@
+package construct
+
+import (
+	"github.com/ferry/ferry/mapping"
+	"github.com/ferry/ferry/queue"
+)
+
+func (c *Construct) setArguments() {
+	for i := range c.list.Items {
+		if c.list.Items[i].Type.Has(mapping.TargetParam) {
+			c.Launch.Args = append(c.Launch.Args, c.DeviceBase(i))
+		}
+	}
+}
+
+func (c *Construct) beforeKernel() (wait *queue.Future) {
+	if c.Around != nil {
+		wait = c.advanceAround(c.Around.Before)
+	}
+	if wait == nil {
+		c.goOn(stepLaunch)
+	}
+	return wait
+}
+
+func (c *Construct) advanceAround(op queue.Op) *queue.Future {
+	wait, err := op.Advance(c.lane)
+	if err != nil {
+		c.fail(&Error{Action: "run kernel", Name: c.Kernel.Name(), Err: err})
+	}
+	return wait
+}
+
+func (c *Construct) launch() {
+	if c.Site != nil {
+		c.beginKernel()
+	}
+	if c.CallerRuns {
+		c.goTo(stepCallersKernel)
+		return
+	}
+	if c.lane.Launch(c.Kernel, &c.Launch); c.prefetch.filled != nil {
+		c.prefetchResults()
+	}
+	c.goTo(stepDevicesKernel)
+}
+
+func (c *Construct) awaitKernel() *queue.Future {
+	wait, err := c.lane.Sync()
+	if wait == nil {
+		if c.goTo(stepAfterKernel); err != nil {
+			c.fail(&Error{Action: "run kernel", Name: c.Kernel.Name(), Err: err})
+		}
+	}
+	return wait
+}
+
+func (c *Construct) afterKernel() *queue.Future {
+	if c.Around != nil {
+		if wait := c.advanceAround(c.Around.After); wait != nil {
+			return wait
+		}
+	}
+	if c.endEvent(&c.endKernel); c.hasList {
+		c.goOn(stepRelease)
+	} else {
+		c.goOn(stepLeave)
+	}
+	return nil
+}

@@ -1,0 +1,154 @@
+package construct
+
+import (
+	"github.com/ferry/ferry/actors"
+	"github.com/ferry/ferry/internal/trace/probe"
+	"github.com/ferry/ferry/queue"
+)
+
+// turn is where a use stands with its entry's turn.
+type turn uint8
+
+const (
+	turnUnasked turn = iota
+	turnHeld
+	turnBusy // another construct has it: these updates go through the entry's actor
+	turnOver
+)
+
+// ordering is the progress of runUpdates.
+type ordering struct {
+	issued  bool // a batch is on the lane, and the turns that it needs are held
+	anyBusy bool
+	failed  bool
+	next    int // the first update whose use may still be busy
+	request *actors.Update
+	service probe.Span // of a turn that an actor has handed over
+}
+
+// maxBrief is the most bytes that an entry's actor copies for another thread:
+// about as long as it would take that thread to wake up and do it.
+const maxBrief = 256 << 10
+
+// runUpdates carries out the planned updates. Those whose entries are quiet go
+// as one batch. Then it asks the actor of each busy entry in turn, holding nothing.
+func (c *Construct) runUpdates() (wait *queue.Future, failed bool) {
+	if len(c.updates) == 0 {
+		return c.sync("attach") // a pointer in private storage needs no update
+	}
+	o := &c.ordering
+	if !o.issued && o.request == nil {
+		c.issueQuiet()
+	}
+	for {
+		if o.request != nil {
+			c.takeAnswer()
+		}
+		if wait = c.endBatch(); wait != nil {
+			return wait, false
+		}
+		for o.anyBusy && o.next < len(c.updates) && c.uses[c.updates[o.next].use].turn != turnBusy {
+			o.next++
+		}
+		if !o.anyBusy || o.next == len(c.updates) {
+			failed = o.failed
+			o.anyBusy, o.failed, o.next = false, false, 0
+			c.clearUpdates()
+			return nil, failed
+		}
+		// From here on the actor may be using the construct.
+		if answered := c.askActor(); !hasEnded(answered) {
+			return answered, false
+		}
+	}
+}
+
+func hasEnded(f *queue.Future) bool {
+	done, _ := f.Poll()
+	return done
+}
+
+func (c *Construct) issueQuiet() {
+	for i := range c.updates {
+		u := &c.uses[c.updates[i].use]
+		if u.turn == turnUnasked {
+			if u.turn = turnHeld; !u.entry.TryTurn() {
+				u.turn, c.ordering.anyBusy = turnBusy, true
+			}
+		}
+		if u.turn == turnHeld {
+			c.issue(&c.updates[i])
+		}
+	}
+	c.ordering.issued = true
+}
+
+// endBatch waits for the lane, which restores the shadows, and gives up the turns.
+func (c *Construct) endBatch() *queue.Future {
+	wait, failed := c.sync("copy")
+	if wait != nil {
+		return wait
+	}
+	c.ordering.issued, c.ordering.failed = false, c.ordering.failed || failed
+	c.endTurns()
+	return nil
+}
+
+func (c *Construct) endTurns() {
+	for i := c.ordering.next; i < len(c.updates); i++ {
+		if u := &c.uses[c.updates[i].use]; u.turn == turnHeld {
+			c.ordering.service.End(probe.EntryService, u.entry.Origin().String())
+			u.turn, c.ordering.service = turnOver, 0
+			c.device.EndTurn(u.entry)
+		}
+	}
+}
+
+// abandonUpdates drops what is planned, and gives up the turns. The lane must be idle.
+func (c *Construct) abandonUpdates() {
+	c.endTurns()
+	c.clearUpdates()
+	c.ordering = ordering{}
+}
+
+func (c *Construct) askActor() *queue.Future {
+	o := &c.ordering
+	index, bytes := c.updates[o.next].use, uint64(0)
+	for _, u := range c.updates[o.next:] {
+		if u.use == index {
+			bytes += u.span.Size()
+		}
+	}
+	request := new(actors.Update)
+	// Observers are called on the construct's own thread.
+	if bytes <= maxBrief && c.device.Info().Immediate && c.Site == nil {
+		request.Brief = c.issueBusy
+	}
+	o.request = request
+	c.device.Order(c.uses[index].entry, request)
+	return &request.Answered
+}
+
+// issueBusy issues all the updates of the use that askActor asked for.
+func (c *Construct) issueBusy() {
+	rest := c.updates[c.ordering.next:]
+	for i := range rest {
+		if rest[i].use == rest[0].use {
+			c.issue(&rest[i])
+		}
+	}
+}
+
+func (c *Construct) takeAnswer() {
+	o := &c.ordering
+	u := &c.uses[c.updates[o.next].use]
+	if u.turn = turnOver; !o.request.Made {
+		u.turn, o.service = turnHeld, probe.Begin()
+		c.issueBusy()
+	}
+	if _, err := o.request.Answered.Poll(); err != nil {
+		o.failed = true
+		_ = c.failOn(u.label, u.entry.Range(), "copy", err)
+	}
+	o.request, o.issued = nil, true
+}
