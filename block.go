@@ -7,10 +7,10 @@ import (
 	"unsafe"
 
 	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/offload"
 	"github.com/ferry/ferry/internal/trace/probe"
 	"github.com/ferry/ferry/mapping"
 	"github.com/ferry/ferry/queue"
-	"github.com/ferry/ferry/shadow"
 )
 
 // A block is the allocation behind some Buffers.
@@ -129,46 +129,21 @@ func finally(s *stage, cleanUp func()) *stage {
 	return &wrapped
 }
 
-// relaySize bounds the host memory that one copy between devices uses.
-const relaySize = 4 << 20
-
-// A relay copies from one device to another through the host, a piece at a time.
-type relay struct {
-	dst, src  *block
-	to, from  devices.Addr
-	remaining uint64
-	buffer    []byte
-}
-
-// first tries the driver's own way, and falls to the relay if there is none.
-func (r *relay) first() *stage {
-	var direct bool
-	s := r.dst.issue(func(lane *queue.Lane) {
-		if direct = lane.HasPeers() && r.dst.device.Info().Kind == r.src.device.Info().Kind; direct {
-			lane.CopyFrom(r.to, r.src.device.driver, r.from, r.remaining)
-		}
-	})
+// copyStages carries c out, one stage for each piece of its work.
+func copyStages(c *offload.Copy, dst, src *Device) *stage {
+	on, work := c.Next()
+	if on == nil {
+		return &stage{host: func() error { return nil }}
+	}
+	s := &stage{device: dst, work: work}
+	if on != dst.actor {
+		s.device = src
+	}
 	s.then = func(err error) (*stage, error) {
-		if direct || err != nil {
+		if err != nil || c.IsComplete() {
 			return nil, err
 		}
-		r.buffer = make([]byte, min(r.remaining, relaySize))
-		return r.next(), nil
+		return copyStages(c, dst, src), nil
 	}
 	return s
-}
-
-func (r *relay) next() *stage {
-	piece := r.buffer[:min(r.remaining, relaySize)]
-	down := r.src.issue(func(lane *queue.Lane) { lane.Download(piece, r.from, shadow.Mask{}) })
-	up := r.dst.issue(func(lane *queue.Lane) { lane.Upload(r.to, piece, shadow.Mask{}) })
-	down.then = unlessFailed(up)
-	up.then = func(err error) (*stage, error) {
-		if r.remaining -= uint64(len(piece)); err != nil || r.remaining == 0 {
-			return nil, err
-		}
-		r.to, r.from = r.to+relaySize, r.from+relaySize
-		return r.next(), nil
-	}
-	return down
 }

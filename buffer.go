@@ -7,6 +7,7 @@ import (
 	"unsafe"
 
 	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/offload"
 	"github.com/ferry/ferry/mapping"
 	"github.com/ferry/ferry/queue"
 	"github.com/ferry/ferry/shadow"
@@ -84,12 +85,9 @@ func Download[T any](dst []T, src Buffer[T]) Op {
 // Copy copies src to dst, which must have the same length and may be on another device.
 func Copy[T any](dst, src Buffer[T]) Op {
 	return bufferOp("copy", dst.len, src.len, func() *stage {
-		size := sizeOf[T](src.len)
-		if dst.block.device == src.block.device {
-			return dst.block.issue(func(lane *queue.Lane) { lane.Copy(dst.address(), src.address(), size) })
-		}
-		r := &relay{dst: dst.block, src: src.block, to: dst.address(), from: src.address(), remaining: size}
-		return r.first()
+		c := offload.OneRun(uint64(dst.address()), uint64(src.address()), sizeOf[T](src.len))
+		c.Dst, c.Src = dst.block.device.actor, src.block.device.actor
+		return copyStages(c, dst.block.device, src.block.device)
 	}, dst.block, src.block)
 }
 

@@ -42,7 +42,7 @@ func (c *call) prepare(d *Device, op *opHeader, maps []Map) (err error) {
 	defer queue.Recover(&err)
 	c.device, c.args, c.kind, c.endsData = d, append(c.args[:0], maps...), op.kind, false
 	c.walk.Reset(d.runtime.types)
-	c.Reset(op.kind, d.actor, c, d.runtime.unified)
+	c.Reset(op.kind, d.actor.Device, c, d.runtime.unified)
 	if op.kind == mapping.Region {
 		if err := c.chooseKernel(op.kernel, &op.shape); err != nil {
 			return err
@@ -62,7 +62,7 @@ func (c *call) prepare(d *Device, op *opHeader, maps []Map) (err error) {
 
 // prepareExit turns a Data region's entry into its exit.
 func (c *call) prepareExit(copyBack bool, at *abi.Location) {
-	c.Reset(mapping.ExitData, c.device.actor, c, c.device.runtime.unified)
+	c.Reset(mapping.ExitData, c.device.actor.Device, c, c.device.runtime.unified)
 	c.kind, c.endsData, c.bodyFailed = mapping.ExitData, true, !copyBack
 	c.observe(at)
 }
@@ -86,7 +86,7 @@ func (c *call) chooseKernel(kernel *Kernel, s *shape) (err error) {
 	case kernel.image != nil:
 		c.Kernel, err = c.device.actor.Lookup(&kernel.image.program, kernel.name)
 		return err
-	case c.device.actor.Info().Kind != "host":
+	case !c.device.actor.OnHost:
 		return fmt.Errorf("kernel %s is a Go function, which needs a host device", kernel.name)
 	case s.teams[1] > 1 || s.teams[2] > 1:
 		return fmt.Errorf("kernel %s is a Go function, whose teams have one dimension", kernel.name)

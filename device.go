@@ -7,6 +7,7 @@ import (
 
 	"github.com/ferry/ferry/actors"
 	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/offload"
 	"github.com/ferry/ferry/mapping"
 	"github.com/ferry/ferry/queue"
 )
@@ -16,8 +17,7 @@ import (
 type Device struct {
 	runtime *Runtime
 	number  int
-	actor   *actors.Device
-	driver  devices.Driver
+	actor   *offload.Device
 	idle    [64]struct {
 		atomic.Pointer[runner]
 		_ [56]byte // a cache line each

@@ -17,6 +17,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/offload"
 	"github.com/ferry/ferry/internal/testing/fakedevice"
 )
 
@@ -175,7 +176,7 @@ func TestMistakesAreNamedAndChangeNothing(t *testing.T) {
 }
 
 func TestBuffersCopyAcrossDriversInPieces(t *testing.T) {
-	const n = relaySize/8*2 + 5
+	const n = offload.RelaySize/8*2 + 5
 	fake := new(fakedevice.Driver)
 	rt := open(t, &Options{Drivers: []devices.Driver{fake, new(fakedevice.Driver)}})
 	a, errA := NewBuffer[int](rt.Device(0), n+1)

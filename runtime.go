@@ -16,6 +16,7 @@ import (
 	"github.com/ferry/ferry/devices/host"
 	"github.com/ferry/ferry/internal/engine/deep"
 	"github.com/ferry/ferry/internal/engine/depend"
+	"github.com/ferry/ferry/internal/offload"
 )
 
 // Options configures a Runtime. The zero value and nil give the defaults.
@@ -103,7 +104,7 @@ func Open(options *Options) (*Runtime, error) {
 		if rt.observers.checker != nil {
 			driver = rt.observers.checker.Strict(driver)
 		}
-		rt.devices = append(rt.devices, &Device{runtime: rt, number: number, actor: system.NewDevice(driver), driver: driver})
+		rt.devices = append(rt.devices, &Device{runtime: rt, number: number, actor: offload.NewDevice(system, driver, number)})
 	}
 	return rt, nil
 }

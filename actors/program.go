@@ -2,6 +2,7 @@ package actors
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -64,7 +65,12 @@ func (a *deviceActor) load(p *Program) error {
 	}
 	in := &instance{program: p}
 	a.loaded = append(a.loaded, in)
-	if err := a.instantiate(in); err != nil {
+	return a.settle(in, func() error { return a.instantiate(in) })
+}
+
+// settle keeps the failure of work on an instance, which then has nothing published.
+func (a *deviceActor) settle(in *instance, work func() error) error {
+	if err := guarded(work); err != nil {
 		a.withdraw(in)
 		in.err = fmt.Errorf("load an image on %s: %w", a.device.info.Name, err)
 	}
@@ -87,8 +93,13 @@ func (a *deviceActor) lookUp(what lookup) error {
 	return err
 }
 
-func (a *deviceActor) instantiate(in *instance) (err error) {
+// guarded turns a driver's panic into an error.
+func guarded(work func() error) (err error) {
 	defer queue.Recover(&err)
+	return work()
+}
+
+func (a *deviceActor) instantiate(in *instance) (err error) {
 	if in.image, err = a.device.driver.Load(in.program.Image); err != nil {
 		return err
 	}
@@ -105,7 +116,7 @@ func (a *deviceActor) publish(in *instance) error {
 			}
 			continue
 		}
-		// A kernel that the image lacks is an error only if it is launched.
+		// A kernel that cannot be had is an error only if it is launched. Lookup then gives the reason.
 		if kernel, err := in.image.Kernel(symbol.Name); err == nil {
 			if _, taken := a.device.kernels.LoadOrStore(symbol.Host.Begin, kernel); !taken {
 				in.kernels = append(in.kernels, symbol.Host.Begin)
@@ -117,7 +128,9 @@ func (a *deviceActor) publish(in *instance) error {
 
 func (a *deviceActor) publishVariable(in *instance, symbol Symbol) error {
 	table := &a.device.table
-	if e := table.At(symbol.Host.Begin); e != nil && e.Storage() == mapping.Declared {
+	e := table.At(symbol.Host.Begin)
+	isMapped := e != nil && e.Storage() == mapping.Declared
+	if isMapped && symbol.Kind != PointerSymbol { // each image's own pointer needs the value
 		return nil
 	}
 	address, err := in.image.Variable(symbol.Name)
@@ -134,7 +147,7 @@ func (a *deviceActor) publishVariable(in *instance, symbol Symbol) error {
 		// Small functions lie closer together than a pointer is wide.
 		symbol.Host.End = symbol.Host.Begin + 1
 	}
-	if err != nil {
+	if err != nil || isMapped {
 		return err
 	}
 	e, inserted := table.Insert(&mapping.Spec{
@@ -179,16 +192,17 @@ func (a *deviceActor) unload(p *Program) error {
 	in := a.loaded[i]
 	a.loaded = slices.Delete(a.loaded, i, i+1)
 	a.withdraw(in)
+	var errs []error
 	if in.image != nil {
-		if err := in.image.Unload(); err != nil {
-			return fmt.Errorf("unload an image from %s: %w", a.device.info.Name, err)
+		if err := guarded(in.image.Unload); err != nil {
+			errs = append(errs, fmt.Errorf("unload an image from %s: %w", a.device.info.Name, err))
 		}
 	}
 	// Another image may define what this one published first.
 	for _, other := range a.loaded {
 		if other.err == nil && a.open {
-			other.err = a.publish(other)
+			errs = append(errs, a.settle(other, func() error { return a.publish(other) }))
 		}
 	}
-	return nil
+	return errors.Join(errs...)
 }

@@ -16,6 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/tools/go/packages"
 
+	"github.com/ferry/ferry/internal/platform"
+	_ "github.com/ferry/ferry/internal/platform/all"
 	"github.com/ferry/ferry/internal/settings"
 )
 
@@ -102,7 +104,8 @@ func currentAPI(t *testing.T) (lines []string) {
 		}
 	}
 	_, variables := settings.Read(func(string) string { return "" })
-	for _, variable := range variables {
+	platform.Open(&platform.Process{Settings: variables})
+	for _, variable := range variables.All {
 		lines = append(lines, "variable "+variable.Name)
 	}
 	return slices.Compact(slices.Sorted(slices.Values(lines)))
@@ -125,13 +128,15 @@ func TestTheAPIOnlyGrows(t *testing.T) {
 
 // A package imports only those of the layers before its own.
 var layers = []string{
-	"internal/raw internal/testing/yield internal/trace/probe devices/internal/pool internal/tools/report/histogram internal/tools/report/units internal/tools/report/stored internal/launcher/mpi internal/abi/clang " +
-		"internal/guest internal/testing/model devices shadow",
-	"internal/abi internal/launcher/library internal/nvptx queue internal/testing/explore devices/drivertest devices/host",
-	"mapping devices/cuda internal/settings internal/engine/depend internal/testing/fakedevice internal/trace",
-	"actors internal/tools/event",
-	"internal/construct internal/tools/info internal/tools/ompt internal/tools/check internal/tools/profile",
-	"internal/omp internal/engine/deep",
+	"devices shadow devices/internal/pool internal/raw internal/guest internal/settings internal/abi/clang internal/trace/probe " +
+		"internal/testing/yield internal/testing/model internal/launcher/mpi " +
+		"internal/tools/report/histogram internal/tools/report/units internal/tools/report/stored",
+	"queue devices/drivertest internal/abi internal/launcher/library internal/testing/explore",
+	"mapping internal/platform internal/engine/depend internal/testing/fakedevice internal/trace",
+	"actors devices/host devices/cuda/internal/nvptx internal/tools/event internal/engine/deep",
+	"devices/cuda internal/construct internal/offload internal/tools/info internal/tools/ompt internal/tools/check internal/tools/profile",
+	"internal/platform/all internal/tools/recorder",
+	"internal/omp internal/engine",
 	"ferry cmd/libomptarget cmd/ferry",
 	"cmd/bench examples/gpu examples/saxpy examples/scheduler test",
 }

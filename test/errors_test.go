@@ -24,7 +24,7 @@ func TestErrorsKeepLLVMsWordsAndSayMore(t *testing.T) {
 		},
 		"motion":   {`^omptarget message: device mapping required by 'present' motion modifier does not exist`, `errors.c:15:1: .*grid`},
 		"huge":     {`errors.c:17:1: .*allocate p\[0:1L << 46\].*\(281474976710656 bytes\): out of device memory`},
-		"invalid": {`errors.c:19:1: .*p\[0:length\].*\(1152921504606846976 bytes\): not a valid range`},
+		"invalid":  {`errors.c:19:1: .*p\[0:length\].*\(1152921504606846976 bytes\): not a valid range`},
 		"deferred": {`errors.c:21:1: .*required to be present`},
 	} {
 		result := onFerry(t, nil, program, name)

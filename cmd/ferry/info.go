@@ -1,7 +1,6 @@
 package main
 
 import (
-	"debug/elf"
 	"fmt"
 	"io"
 	"os"
@@ -10,7 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ferry/ferry/internal/launcher/library"
-	"github.com/ferry/ferry/internal/omp"
+	"github.com/ferry/ferry/internal/platform"
+	_ "github.com/ferry/ferry/internal/platform/all"
 	"github.com/ferry/ferry/internal/settings"
 	"github.com/ferry/ferry/internal/tools/report/units"
 )
@@ -32,13 +32,14 @@ func printInfo(out io.Writer) error {
 		fmt.Fprintf(&text, "Library: %s/%s\n", dir, library.Soname)
 	}
 
-	inForce, all := settings.Read(os.Getenv)
-	listDevices(&text, "x86-64", elf.EM_X86_64, inForce)
-	listDevices(&text, "nvptx", elf.EM_CUDA, inForce)
+	inForce, reader := settings.Read(os.Getenv)
+	for _, p := range platform.Open(&platform.Process{Settings: reader}) {
+		listDevices(&text, p, inForce)
+	}
 
 	text.WriteString("\nSettings:\n")
 	var problems []string
-	for _, setting := range all {
+	for _, setting := range reader.All {
 		value := setting.Value
 		if !setting.IsSet {
 			value += " (unset)"
@@ -52,13 +53,13 @@ func printInfo(out io.Writer) error {
 	return units.WriteColumns(out, text.String()+strings.Join(problems, ""))
 }
 
-func listDevices(text *strings.Builder, code string, machine elf.Machine, inForce settings.Settings) {
-	fmt.Fprintf(text, "\nDevices for a program with %s device code:\n", code)
+func listDevices(text *strings.Builder, p *platform.Instance, inForce settings.Settings) {
+	fmt.Fprintf(text, "\nDevices for a program with %s device code:\n", p.Code)
 	if inForce.Offload == "disabled" {
 		text.WriteString("  none, because OMP_TARGET_OFFLOAD is disabled\n")
 		return
 	}
-	drivers, err := omp.Drivers(machine)
+	drivers, err := p.Drivers()
 	if err != nil {
 		fmt.Fprintf(text, "  none: %v\n", err)
 	}

@@ -17,10 +17,10 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
-	"github.com/ferry/ferry/devices/cuda"
-	"github.com/ferry/ferry/devices/host"
 	"github.com/ferry/ferry/internal/launcher/library"
 	"github.com/ferry/ferry/internal/launcher/mpi"
+	"github.com/ferry/ferry/internal/platform"
+	"github.com/ferry/ferry/internal/settings"
 )
 
 // launch holds what the commands that start a program have in common.
@@ -79,22 +79,25 @@ func (l *launch) environment(program string) []string {
 	}), added...)
 }
 
-// countDevices counts the GPUs, unless there are none or the program's own images are for none.
+// countDevices counts the accelerators that the program may use, or else the host's devices.
+// A program without images of its own, such as an interpreter, may use any.
 func countDevices(program string) int {
-	mayUseGPUs := true
+	var images []byte
 	if file, err := elf.Open(program); err == nil {
 		if section := file.Section(".llvm.offloading"); section != nil {
-			images, _ := section.Data()
-			mayUseGPUs = bytes.Contains(images, []byte("nvptx64"))
+			images, _ = section.Data()
 		}
 		_ = file.Close()
 	}
-	if mayUseGPUs {
-		if gpus, _ := cuda.Drivers(); len(gpus) > 0 {
-			return len(gpus)
+	_, reader := settings.Read(os.Getenv)
+	for _, p := range slices.Backward(platform.Open(&platform.Process{Settings: reader})) {
+		if images == nil || p.OnHost || bytes.Contains(images, []byte(p.Triple)) {
+			if drivers, _ := p.Drivers(); len(drivers) > 0 {
+				return len(drivers)
+			}
 		}
 	}
-	return len(host.Drivers())
+	return 1
 }
 
 // onFerry returns the environment in which a program loads ferry, and the library's path.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/abi"
+	"github.com/ferry/ferry/internal/offload"
 	"github.com/ferry/ferry/internal/omp"
 	"github.com/ferry/ferry/mapping"
 )
@@ -53,7 +54,7 @@ func ferryQuery(slot uintptr) int32 { return int32(library.Query(slot)) }
 
 //export ferryAlloc
 func ferryAlloc(thread uint64, from uintptr, kind int32, size uint64, device int64, block *uint64) int32 {
-	address, status := library.Alloc(caller(thread, from), omp.Memory(kind), size, device)
+	address, status := library.Alloc(caller(thread, from), offload.Memory(kind), size, device)
 	*block = uint64(address)
 	return int32(status)
 }

@@ -27,6 +27,7 @@ import (
 	"github.com/ferry/ferry/internal/abi/clang"
 	"github.com/ferry/ferry/internal/guest"
 	"github.com/ferry/ferry/internal/omp"
+	_ "github.com/ferry/ferry/internal/platform/all"
 	"github.com/ferry/ferry/internal/tools/ompt"
 	"github.com/ferry/ferry/mapping"
 )
@@ -55,12 +56,7 @@ var start = sync.OnceFunc(func() {
 	library = omp.New(omp.Shim{
 		Getenv: getenv, Stderr: descriptor(syscall.Stderr), DeviceRoutine: deviceRoutine, WithLoaderLock: withLoaderLock,
 		NewThread: guest.AddThread, Signals: signals{}, FileAt: fileAt,
-		Go: func(run func()) {
-			go func() {
-				guest.ReserveStack()
-				run()
-			}()
-		},
+		Go: guest.Go,
 	})
 })
 
@@ -97,9 +93,10 @@ func deviceRoutine(name string, device int) uintptr {
 	return uintptr(C.ferry_device_routine(cString(name), C.int(device)))
 }
 
-func fileAt(address uintptr) (extent mapping.Range, segment uintptr) {
+func fileAt(address uintptr) omp.InFile {
 	file := C.ferry_file_at(C.uintptr_t(address))
-	return mapping.Range{Begin: mapping.HostAddr(file.begin), End: mapping.HostAddr(file.end)}, uintptr(file.segment)
+	extent := mapping.Range{Begin: mapping.HostAddr(file.begin), End: mapping.HostAddr(file.end)}
+	return omp.InFile{Extent: extent, Segment: uintptr(file.segment), IsWritable: bool(file.is_writable)}
 }
 
 func withLoaderLock(work func()) {

@@ -63,7 +63,7 @@ struct ferry_call {
   uint64_t arg_count;
 };
 
-// Mirrors omp.Memory.
+// Mirrors offload.Memory.
 enum ferry_memory { FERRY_DEVICE_MEMORY, FERRY_PINNED_MEMORY, FERRY_MANAGED_MEMORY };
 
 // Mirrors abi.Rect.
@@ -85,9 +85,10 @@ struct ferry_interop {
   uint64_t handle;
 };
 
-// An executable or shared library in memory, and the start of one of its readable segments.
+// An executable or shared library in memory, and the readable segment that holds some address.
 struct ferry_file {
   uintptr_t begin, end, segment;
+  bool is_writable;  // at that address
 };
 
 // A growing list of the components that mappers push. It has the layout of LLVM's, which its own tests pass in.
@@ -146,7 +147,7 @@ uintptr_t ferry_call_tool(uintptr_t function, const uint64_t *args, size_t count
 // Calls ferryLocked(handle) with the dynamic loader's lock held.
 void ferry_with_loader_lock(uintptr_t handle);
 
-// Returns the file and the segment that hold an address. If none does, all three fields are that address.
+// Returns the file and the segment that hold an address. If none does, the three addresses are that one.
 struct ferry_file ferry_file_at(uintptr_t address);
 
 // Holds clang.LaunchVersions from the first call into Go.

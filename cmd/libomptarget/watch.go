@@ -7,17 +7,18 @@ import "C"
 
 import (
 	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/guest"
 )
 
-// signals is the omp.Signals of this process.
+// signals is the recorder.Signals of this process.
 type signals struct{}
 
 func (signals) Catch(watches bool, dying func(fault uint64)) {
 	C.ferry_catch_signals(C.bool(watches))
-	go func() {
+	guest.Go(func() {
 		dying(uint64(C.ferry_await_death()))
 		C.ferry_let_die()
-	}()
+	})
 }
 
 func (signals) Works() bool { return bool(C.ferry_watch_works()) }

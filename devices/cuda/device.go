@@ -44,6 +44,8 @@ type device struct {
 	blockShared                  uint32 // the shared memory that a block may have without asking
 	totalMemory                  uint64
 	keptBlock                    int // see newMemoryPool
+	// spawn starts each of the driver's goroutines. They deliver downloads, and run the callbacks of events.
+	spawn func(run func())
 
 	pool      *memoryPool
 	peers     probe.Registry[uintptr, struct{}] // those that direct access has been asked for
@@ -58,7 +60,7 @@ func describe(ordinal int) (*device, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &device{handle: uintptr(handle), keptBlock: -1, peers: probe.NewRegistry[uintptr, struct{}]("peers")}
+	d := &device{handle: uintptr(handle), keptBlock: -1, spawn: func(run func()) { go run() }, peers: probe.NewRegistry[uintptr, struct{}]("peers")}
 	attribute := func(which uintptr) uint32 {
 		value, failure := get[uint32](noContext, cuDeviceGetAttribute, which, d.handle)
 		err = errors.Join(err, failure)
@@ -74,7 +76,7 @@ func describe(ordinal int) (*device, error) {
 	text, _, _ := bytes.Cut(name[:], []byte{0})
 	d.totalMemory = memory
 	d.info = devices.Info{
-		Kind: "cuda", Name: string(text), UID: fmt.Sprintf("GPU-%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:]),
+		Kind: kind, Name: string(text), UID: fmt.Sprintf("GPU-%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:]),
 		Architecture:     fmt.Sprintf("sm_%d%d", attribute(deviceMajor), attribute(deviceMinor)),
 		SharesHostMemory: attribute(devicePageableAccess) != 0,
 	}
@@ -83,11 +85,13 @@ func describe(ordinal int) (*device, error) {
 
 func (d *device) Info() devices.Info { return d.info }
 
-// ServeOpenMP, before Open, makes the device behave as under LLVM's libomptarget. A thread is left with
+// servePrograms, before Open, makes the device behave as under LLVM's libomptarget. A thread is left with
 // the context of the GPU that it last used, as programs go on to call cuBLAS or MPI there.
-func (d *device) ServeOpenMP(keptBlock int) { d.staysCurrent, d.keptBlock = true, keptBlock }
+func (d *device) servePrograms(g *gpus) {
+	d.staysCurrent, d.keptBlock, d.spawn = true, g.keptBlock, g.spawn
+}
 
-// TeamMemoryLimit returns the shared memory, static and dynamic, beyond which a region takes its fallback.
+// TeamMemoryLimit implements platform.TeamMemory.
 func (d *device) TeamMemoryLimit() uint32 { return d.blockShared }
 
 func (d *device) Open() (err error) {

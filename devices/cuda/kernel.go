@@ -9,7 +9,7 @@ import (
 	"unsafe"
 
 	"github.com/ferry/ferry/devices"
-	"github.com/ferry/ferry/internal/nvptx"
+	"github.com/ferry/ferry/devices/cuda/internal/nvptx"
 )
 
 // A kernel is a function of a module.

@@ -9,11 +9,12 @@ import (
 	"unsafe"
 
 	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/devices/cuda/internal/nvptx"
 	"github.com/ferry/ferry/internal/abi/clang"
-	"github.com/ferry/ferry/internal/nvptx"
+	"github.com/ferry/ferry/internal/platform"
 )
 
-// These are the launches of a kernel that comes as no nvptx.Region, by Launch.OpenMP.
+// These are the launches of a kernel that comes as no platform.Region, by Launch.OpenMP.
 var plainLaunch, openMPLaunch = clang.Launch{}, clang.Launch{RuntimeArgument: clang.First}
 
 // A start is one call of cuLaunchKernel.
@@ -26,8 +27,8 @@ type start struct {
 }
 
 func (s *stream) Launch(given devices.Kernel, launch *devices.Launch) error {
-	region := nvptx.Region{Kernel: given, Launch: &plainLaunch}
-	if described, ok := given.(*nvptx.Region); ok {
+	region := platform.Region{Kernel: given, Launch: &plainLaunch}
+	if described, ok := given.(*platform.Region); ok {
 		region = *described
 	} else if launch.OpenMP {
 		region.Launch = &openMPLaunch

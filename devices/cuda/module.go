@@ -14,7 +14,7 @@ import (
 	"unsafe"
 
 	"github.com/ferry/ferry/devices"
-	"github.com/ferry/ferry/internal/nvptx"
+	"github.com/ferry/ferry/devices/cuda/internal/nvptx"
 	"github.com/ferry/ferry/internal/trace/probe"
 )
 
@@ -31,11 +31,11 @@ type module struct {
 
 // Load takes PTX, a cubin or a fat binary.
 func (d *device) Load(contents []byte) (devices.Image, error) {
-	return d.LoadOpenMP(contents, &nvptx.Settings{Count: 1})
+	return d.load(contents, &nvptx.Settings{Count: 1})
 }
 
-// LoadOpenMP is Load for libomptarget, which has more to tell the image.
-func (d *device) LoadOpenMP(contents []byte, settings *nvptx.Settings) (_ devices.Image, err error) {
+// load is Load with what a compiled program has to tell the image.
+func (d *device) load(contents []byte, settings *nvptx.Settings) (_ devices.Image, err error) {
 	m := &module{device: d, image: new(nvptx.Image), settings: *settings, allowed: probe.NewRegistry[uintptr, uint32]("shared memory limits")}
 	if bytes.HasPrefix(contents, []byte(elf.ELFMAG)) {
 		if m.image, err = nvptx.Read(contents); err != nil {
@@ -48,7 +48,7 @@ func (d *device) LoadOpenMP(contents []byte, settings *nvptx.Settings) (_ device
 	if err != nil {
 		return nil, fmt.Errorf("set the sizes of the stack and the heap: %w", err)
 	}
-	if err = m.load(contents); err != nil {
+	if err = m.loadCode(contents); err != nil {
 		return nil, err
 	}
 	if err = m.withStream(m.start); err != nil {
@@ -64,7 +64,7 @@ func (d *device) setLimit(limit uintptr, size uint64) error {
 	return d.call(cuCtxSetLimit, limit, uintptr(size))
 }
 
-func (m *module) load(contents []byte) (err error) {
+func (m *module) loadCode(contents []byte) (err error) {
 	var pin pinner
 	defer pin.Unpin()
 	log := make([]byte, 4096)

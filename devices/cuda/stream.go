@@ -212,7 +212,7 @@ func (e batchEnd) Wait() error { return e.settle(e.drain()) }
 
 // Notify does not use cuLaunchHostFunc, which never calls back after a fault.
 func (e batchEnd) Notify(done func(error)) {
-	go func() { done(e.settle(cmp.Or(e.later.catchUp(), e.sleep()))) }()
+	e.spawn(func() { done(e.settle(cmp.Or(e.later.catchUp(), e.sleep()))) })
 }
 
 func (s *stream) Mark() (devices.Event, error) {
@@ -239,7 +239,7 @@ func (m mark) Wait() error {
 	return m.call(cuEventSynchronize, m.begun)
 }
 
-func (m mark) Notify(done func(error)) { go func() { done(m.Wait()) }() }
+func (m mark) Notify(done func(error)) { m.spawn(func() { done(m.Wait()) }) }
 
 // A postponedMark follows calls that may not have been made yet.
 type postponedMark struct {
@@ -254,7 +254,7 @@ func (m postponedMark) Wait() error {
 	return m.mark.Wait()
 }
 
-func (m postponedMark) Notify(done func(error)) { go func() { done(m.Wait()) }() }
+func (m postponedMark) Notify(done func(error)) { m.spawn(func() { done(m.Wait()) }) }
 
 // passed is the mark of no work.
 type passed struct{}

@@ -32,7 +32,7 @@ func New(index int) devices.Driver { return &driver{index: index} }
 
 func (d *driver) Info() devices.Info {
 	return devices.Info{
-		Kind: "host", Name: fmt.Sprint("host device ", d.index), UID: fmt.Sprint("host-", d.index),
+		Kind: kind, Name: fmt.Sprint("host device ", d.index), UID: fmt.Sprint("host-", d.index),
 		Architecture: "generic-64bit", Immediate: true, SharesHostMemory: true,
 	}
 }

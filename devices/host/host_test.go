@@ -1,6 +1,7 @@
 package host
 
 import (
+	"os"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -64,4 +65,22 @@ func TestIdleLargeBlocksAreReusedAndBounded(t *testing.T) {
 func TestACorruptImageIsAnError(t *testing.T) {
 	_, err := openDriver(t).Load([]byte("\x7fELF and then nonsense"))
 	require.Error(t, err)
+}
+
+func FuzzImages(f *testing.F) {
+	for _, path := range []string{"/lib/x86_64-linux-gnu/libdl.so.2", "/bin/true"} {
+		if image, err := os.ReadFile(path); err == nil {
+			f.Add(image)
+			f.Add(image[:len(image)/2])
+		}
+	}
+	f.Fuzz(func(t *testing.T, image []byte) {
+		object, err := readObject(image)
+		if err != nil {
+			return
+		}
+		if rebound, err := object.rebind(func(string) uintptr { return 1 }); err == nil {
+			assert.Len(t, rebound, len(image))
+		}
+	})
 }

@@ -3,6 +3,7 @@
 package host
 
 /*
+#cgo CFLAGS: -D_GNU_SOURCE
 #cgo LDFLAGS: -ldl
 #include <stdlib.h>
 #include "image.h"
@@ -64,6 +65,13 @@ func (im *image) open(fd int) error {
 		return errors.New(C.GoString(&problem[0]))
 	}
 	return nil
+}
+
+// libraryHolds reports whether an address lies in a library that has been loaded under the given name.
+func libraryHolds(name string, address uintptr) bool {
+	cName := C.CString(name)
+	defer C.free(unsafe.Pointer(cName))
+	return bool(C.ferry_library_holds(cName, C.uintptr_t(address)))
 }
 
 func (im *image) symbol(name string) (uintptr, error) {

@@ -1,6 +1,7 @@
 // What Go cannot do for an ELF image: use the dynamic loader and call a kernel.
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -8,6 +9,7 @@
 void *ferry_open_image(const char *path, char *problem, size_t capacity);
 uintptr_t ferry_find_symbol(void *image, const char *name);
 int ferry_close_image(void *image);
+bool ferry_library_holds(const char *name, uintptr_t address);
 
 // Calls a function that takes count integers or pointers.
 uintptr_t ferry_call_words(uintptr_t function, const uint64_t *args, size_t count);

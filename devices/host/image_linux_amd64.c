@@ -19,6 +19,18 @@ uintptr_t ferry_find_symbol(void *image, const char *name) {
 
 int ferry_close_image(void *image) { return dlclose(image); }
 
+bool ferry_library_holds(const char *name, uintptr_t address) {
+  void *library = dlopen(name, RTLD_LAZY | RTLD_NOLOAD), *named = NULL, *holder = NULL;
+  if (!library) {
+    (void)dlerror();
+    return false;
+  }
+  Dl_info info;
+  bool holds = !dlinfo(library, RTLD_DI_LINKMAP, &named) && dladdr1((void *)address, &info, &holder, RTLD_DL_LINKMAP);
+  dlclose(library);
+  return holds && holder == named;
+}
+
 // C cannot make a call with a number of arguments that is known only at run
 // time. The first six words go in registers, and the rest
 // on the stack, which is 16-byte aligned at the call.

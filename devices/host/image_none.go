@@ -12,3 +12,5 @@ import (
 func (d *driver) Load([]byte) (devices.Image, error) {
 	return nil, fmt.Errorf("%w: compiled images need linux/amd64 and cgo", errors.ErrUnsupported)
 }
+
+func libraryHolds(string, uintptr) bool { return false }

@@ -3,7 +3,6 @@ package abi
 import (
 	"bytes"
 	"encoding/binary"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -21,20 +20,6 @@ func FuzzLocationsAndNames(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		assert.False(t, strings.ContainsFunc(ParseLocation(text).String()+ParseName(text), unicode.IsControl))
-	})
-}
-
-func FuzzImages(f *testing.F) {
-	for _, path := range []string{"/lib/x86_64-linux-gnu/libdl.so.2", "/bin/true"} {
-		if image, err := os.ReadFile(path); err == nil {
-			f.Add(image)
-			f.Add(image[:len(image)/2])
-		}
-	}
-	f.Fuzz(func(t *testing.T, image []byte) {
-		if rebound, _, err := Rebind(image, func(string) uintptr { return 1 }); err == nil {
-			assert.Len(t, rebound, len(image))
-		}
 	})
 }
 

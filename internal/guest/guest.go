@@ -14,6 +14,14 @@ import (
 // stack stays that large only with the setting gcshrinkstackoff=1.
 func ReserveStack()
 
+// Go starts a goroutine that may touch the program's memory, and so may meet its signal handlers.
+func Go(run func()) {
+	go func() {
+		ReserveStack()
+		run()
+	}()
+}
+
 // threadRecord returns the runtime's record of the calling thread.
 func threadRecord() *Record
 

@@ -1,12 +1,11 @@
 package omp
 
 import (
-	"fmt"
-
 	"github.com/ferry/ferry/internal/abi"
 	"github.com/ferry/ferry/internal/abi/clang"
 	"github.com/ferry/ferry/internal/construct"
-	"github.com/ferry/ferry/internal/nvptx"
+	"github.com/ferry/ferry/internal/offload"
+	"github.com/ferry/ferry/internal/platform"
 	"github.com/ferry/ferry/internal/raw"
 	"github.com/ferry/ferry/mapping"
 )
@@ -78,7 +77,7 @@ func (d *directive) prepareRegion(call *abi.Call) error {
 		d.Rows.Sizes, d.Rows.Types = raw.Pointer[uint64](m.Sizes), raw.Pointer[uint64](m.Types)
 	}
 	if d.CallerRuns = call.Entry != 0; !d.CallerRuns {
-		d.region = nvptx.Region{Kernel: d.Kernel, Launch: d.launch, Fallback: call.Shape.Fallback}
+		d.region = platform.Region{Kernel: d.Kernel, Launch: d.launch, Fallback: call.Shape.Fallback}
 		d.Kernel = &d.region
 		d.setShape(call)
 	}
@@ -86,12 +85,12 @@ func (d *directive) prepareRegion(call *abi.Call) error {
 }
 
 // target returns the device that a directive runs on, or nil for the host.
-func (r *Runtime) target(number int64) (*device, error) {
+func (r *Runtime) target(number int64) (*offload.Device, error) {
 	if r.DeviceCount() > 0 {
 		return r.device(number)
 	}
 	if Policy(r.policy.Load()) == Mandatory {
-		return nil, r.errNoDevices()
+		return nil, r.devices.WhyNoDevices()
 	}
 	return nil, nil
 }
@@ -99,18 +98,19 @@ func (r *Runtime) target(number int64) (*device, error) {
 func (d *directive) chooseKernel(call *abi.Call) error {
 	known := &d.memory().kernels[slotOf(call.RegionID)]
 	if known.id != call.RegionID || known.device != d.device {
-		kernel, found := d.device.Kernel(mapping.HostAddr(call.RegionID))
-		if !found {
-			if err := d.runtime.loadPrograms(d.device); err != nil {
-				return err
-			}
-			return fmt.Errorf("no image for %s holds this region: was its file built with the same -fopenmp-targets?", d.device.Info().Name)
+		kernel, err := d.runtime.devices.Kernel(d.device, mapping.HostAddr(call.RegionID))
+		if err != nil {
+			return err
 		}
 		*known = knownKernel{call.RegionID, d.device, kernel}
 	}
-	d.Kernel = known.kernel
-	if native, ok := d.Kernel.(*nativeKernel); ok {
-		call.Entry, call.Traits, call.Mode = native.entry, native.traits, native.mode
+	d.Kernel = known.kernel.Kernel
+	if onHost, ok := d.Kernel.(*platform.HostKernel); ok {
+		call.Entry, call.Traits, call.Mode = onHost.Entry, onHost.Traits, onHost.Mode
+	}
+	if known.kernel.SharesVariables() {
+		d.Around = new(construct.Around)
+		d.Around.Before, d.Around.After = known.kernel.Exchanges()
 	}
 	return nil
 }

@@ -25,7 +25,7 @@ func (r *Runtime) OpenInterop(object *abi.Interop) Status {
 		}))
 	}
 	if err != nil {
-		return r.fatalf("interop on device %d: %v", d.number, err)
+		return r.fatalf("interop on device %d: %v", d.Number, err)
 	}
 	object.Handle = r.handles.Add(1)
 	r.interops.Store(object.Handle, stream)

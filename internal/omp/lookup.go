@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/offload"
 	"github.com/ferry/ferry/internal/tools/event"
 	"github.com/ferry/ferry/mapping"
 )
@@ -30,7 +31,7 @@ func (r *Runtime) IsAccessible(address mapping.HostAddr, size uint64, number int
 	if d == nil || d.Info().SharesHostMemory {
 		return OK
 	}
-	if native, ok := d.driver.(devices.HostMemory); ok && native.Reaches(uintptr(address), size) {
+	if native, ok := d.Driver.(devices.HostMemory); ok && native.Reaches(uintptr(address), size) {
 		return OK
 	}
 	return Failed
@@ -56,7 +57,7 @@ func (r *Runtime) MappedPointer(address mapping.HostAddr, number int64, inCallba
 
 var errHostDevice = errors.New("this needs a device other than the host")
 
-func (r *Runtime) realDevice(number int64) (*device, error) {
+func (r *Runtime) realDevice(number int64) (*offload.Device, error) {
 	d, err := r.device(number)
 	if err == nil && d == nil {
 		err = errHostDevice

@@ -5,35 +5,15 @@ import (
 	"fmt"
 
 	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/offload"
 	"github.com/ferry/ferry/internal/tools/event"
 	"github.com/ferry/ferry/mapping"
 	"github.com/ferry/ferry/queue"
 )
 
-// Memory is a kind of allocation. It mirrors enum ferry_memory.
-type Memory int32
-
-// The kinds. They differ only on a device that cannot reach all of the host's memory.
-const (
-	DeviceMemory Memory = iota
-	PinnedMemory
-	ManagedMemory
-)
-
-// A block is one result of omp_target_alloc.
-type block struct {
-	kind Memory
-	size uint64 // as the program asked
-}
-
-// blockAlign is the alignment of omp_target_alloc: that of the widest vector type.
-const blockAlign = 64
-
-func (b block) aligned() uint64 { return (b.size + blockAlign - 1) &^ (blockAlign - 1) }
-
 // Alloc is omp_target_alloc. For the host's number it returns FallBack. Running
 // out of memory is an answer that programs test for, so it prints nothing.
-func (r *Runtime) Alloc(caller Caller, kind Memory, size uint64, number int64) (devices.Addr, Status) {
+func (r *Runtime) Alloc(caller Caller, kind offload.Memory, size uint64, number int64) (devices.Addr, Status) {
 	const routine = "omp_target_alloc"
 	d, err := r.device(number)
 	switch {
@@ -44,9 +24,9 @@ func (r *Runtime) Alloc(caller Caller, kind Memory, size uint64, number int64) (
 	case size == 0 || size >= uint64(mapping.AddressLimit):
 		return 0, Failed
 	}
-	b, e := block{kind, size}, &event.Event{Kind: event.Allocate, Size: size}
+	e := &event.Event{Kind: event.Allocate, Size: size}
 	err = r.site(caller, routine, d).During(e, func() (err error) {
-		e.Device, err = r.thread(caller.Thread).alloc(d, b)
+		e.Device, err = r.thread(caller.Thread).Alloc(d, kind, size)
 		return err
 	})
 	if errors.Is(err, devices.ErrOutOfMemory) {
@@ -54,27 +34,7 @@ func (r *Runtime) Alloc(caller Caller, kind Memory, size uint64, number int64) (
 	} else if err != nil {
 		return 0, r.failed(routine, err)
 	}
-	d.blocks.Store(e.Device, b)
 	return e.Device, OK
-}
-
-func (t *thread) alloc(d *device, b block) (address devices.Addr, err error) {
-	if native, ok := d.driver.(devices.HostMemory); ok && b.kind == PinnedMemory {
-		return native.AllocPinned(b.size)
-	} else if ok && b.kind == ManagedMemory {
-		return native.AllocManaged(b.size)
-	}
-	ran := t.run(d, queue.Issue(func(lane *queue.Lane) { address, err = lane.Alloc(b.aligned()) }))
-	return address, errors.Join(ran, err)
-}
-
-func (t *thread) free(d *device, address devices.Addr, b block) error {
-	if native, ok := d.driver.(devices.HostMemory); ok && b.kind == PinnedMemory {
-		return native.FreePinned(address)
-	} else if ok && b.kind == ManagedMemory {
-		return native.FreeManaged(address)
-	}
-	return t.run(d, queue.Issue(func(lane *queue.Lane) { lane.Free(address, b.aligned()) }))
 }
 
 // Free is omp_target_free. For the host's number it returns FallBack.
@@ -86,13 +46,8 @@ func (r *Runtime) Free(caller Caller, address devices.Addr, number int64) Status
 	} else if d == nil {
 		return FallBack
 	}
-	b, known := d.blocks.Delete(address)
-	return r.failed(routine, r.site(caller, routine, d).During(&event.Event{Kind: event.Free, Device: address, Size: b.size}, func() error {
-		if !known {
-			return fmt.Errorf("%#x is not a live block of device %d: it was freed already, or came from elsewhere", address, d.number)
-		}
-		return r.thread(caller.Thread).free(d, address, b)
-	}))
+	e := &event.Event{Kind: event.Free, Device: address, Size: d.BlockSize(address)}
+	return r.failed(routine, r.site(caller, routine, d).During(e, func() error { return r.thread(caller.Thread).Free(d, address) }))
 }
 
 // Memset is omp_target_memset. For the host's number it returns FallBack.
@@ -105,7 +60,7 @@ func (r *Runtime) Memset(caller Caller, address devices.Addr, value byte, size u
 		return FallBack
 	}
 	return r.failed(routine, r.site(caller, routine, d).During(&event.Event{Kind: event.Fill, Device: address, Size: size}, func() error {
-		return r.thread(caller.Thread).run(d, queue.Issue(func(lane *queue.Lane) { lane.Fill(address, value, size) }))
+		return r.thread(caller.Thread).Run(d, queue.Issue(func(lane *queue.Lane) { lane.Fill(address, value, size) }))
 	}))
 }
 
@@ -123,7 +78,7 @@ func (r *Runtime) Unpin(address uintptr, number int64) Status {
 func (r *Runtime) pinning(routine string, number int64, change func(devices.HostMemory) error) Status {
 	d, err := r.device(number)
 	if err == nil && d != nil {
-		if native, ok := d.driver.(devices.HostMemory); ok {
+		if native, ok := d.Driver.(devices.HostMemory); ok {
 			err = change(native)
 		}
 	}

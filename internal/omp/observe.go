@@ -3,6 +3,7 @@ package omp
 import (
 	"slices"
 
+	"github.com/ferry/ferry/internal/offload"
 	"github.com/ferry/ferry/internal/tools/event"
 )
 
@@ -14,8 +15,8 @@ type Caller struct {
 
 // SetObserver adds or removes an observer.
 func (r *Runtime) SetObserver(observer event.Observer, on bool) {
-	r.registry.Lock("registration")
-	defer r.registry.Unlock()
+	r.mu.Lock("registration")
+	defer r.mu.Unlock()
 	var list []event.Observer
 	if old := r.observers.Load(); old != nil {
 		list = slices.DeleteFunc(slices.Clone(*old), func(o event.Observer) bool { return o == observer })
@@ -41,13 +42,13 @@ func (r *Runtime) SetInfo(flags uint32) {
 
 // DumpTables is ompx_dump_mapping_tables.
 func (r *Runtime) DumpTables() {
-	for _, d := range *r.devices.Load() {
-		r.info.DumpTable(&event.Site{Device: d.number, Table: d.Table()})
+	for _, d := range r.devices.Devices() {
+		r.info.DumpTable(&event.Site{Device: d.Number, Table: d.Table()})
 	}
 }
 
 // site returns nil unless there is an observer. A nil device is the host.
-func (r *Runtime) site(caller Caller, routine string, d *device) *event.Site {
+func (r *Runtime) site(caller Caller, routine string, d *offload.Device) *event.Site {
 	observers := r.observers.Load()
 	if observers == nil {
 		return nil
@@ -57,20 +58,7 @@ func (r *Runtime) site(caller Caller, routine string, d *device) *event.Site {
 		Device: r.DeviceCount(), Host: r.DeviceCount(),
 	}
 	if d != nil {
-		site.Device, site.Info, site.Table = d.number, d.Info(), d.Table()
+		site.Device, site.Info, site.Table = d.Number, d.Info(), d.Table()
 	}
 	return site
-}
-
-// announce tells observers of each device whose state is not yet the given one.
-func (r *Runtime) announce(started bool) {
-	kind := event.DeviceStop
-	if started {
-		kind = event.DeviceStart
-	}
-	for _, d := range *r.devices.Load() {
-		if d.announced.Swap(started) != started {
-			r.site(Caller{}, "", d).Note(&event.Event{Kind: kind})
-		}
-	}
 }

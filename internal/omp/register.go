@@ -1,30 +1,26 @@
 package omp
 
 import (
+	"bytes"
+	"debug/elf"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/ferry/ferry/actors"
 	"github.com/ferry/ferry/internal/abi"
 	"github.com/ferry/ferry/internal/abi/clang"
-	"github.com/ferry/ferry/internal/nvptx"
+	"github.com/ferry/ferry/internal/offload"
+	"github.com/ferry/ferry/internal/platform"
 	"github.com/ferry/ferry/mapping"
 )
 
-// A registration is an executable or a shared library with device code.
-type registration struct {
+// A file is an executable or a shared library with device code.
+type file struct {
 	descriptor uintptr
 	extent     mapping.Range
 	release    *clang.Release // nil if its images do not tell
-	indirect   []nvptx.Indirect
-	placements []placement
-}
-
-// A placement is a binary's program for one device.
-type placement struct {
-	device  *device
-	program *actors.Program
 }
 
 // Register takes the images of an executable or a shared library.
@@ -33,80 +29,59 @@ func (r *Runtime) Register(descriptor uintptr, policy Policy) Status {
 	if policy == Disabled {
 		return OK
 	}
-	binary, err := abi.ReadDescriptor(descriptor, func(address uintptr) uintptr {
-		_, segment := r.shim.FileAt(address)
-		return segment
-	})
+	binary, err := abi.ReadDescriptor(descriptor, func(address uintptr) uintptr { return r.shim.FileAt(address).Segment })
 	if err != nil {
 		return r.fatalf("cannot register the program's device code: %v", err)
 	}
-	registered := &registration{descriptor: descriptor, release: binary.Release, indirect: indirectOf(binary.Entries)}
-	registered.extent, _ = r.shim.FileAt(descriptor)
-	if err = r.place(registered, binary); err != nil {
-		return r.fatalf("%v", err)
-	}
-	r.announce(true)
-	// This thread may hold the dynamic loader's lock, which loading on a host device takes. If
-	// another thread loaded the image later, each could wait for the other. A failure shows at the launch.
-	for _, p := range registered.placements {
-		if p.device.isHost() && p.device.used.Load() {
-			_ = p.device.Load(p.program)
+	for _, clauses := range binary.Requires {
+		if status := r.Require(clauses); status != OK {
+			return status
 		}
 	}
+	added := file{descriptor, r.shim.FileAt(descriptor).Extent, binary.Release}
+	r.editFiles(func(files []file) []file { return append(files, added) })
+	r.devices.Register(&offload.Binary{
+		ID: descriptor, Images: binary.Images, Symbols: symbolsOf(binary.Entries, r.unified.Load()), Indirect: indirectOf(binary.Entries),
+	})
 	return OK
 }
 
-func (r *Runtime) place(registered *registration, binary *abi.Descriptor) error {
-	r.registry.Lock("registration")
-	defer r.registry.Unlock()
-	for _, clauses := range binary.Requires {
-		if err := r.require(clauses); err != nil {
-			return err
-		}
-	}
-
-	symbols := symbolsOf(binary.Entries, r.unified.Load())
-	for _, c := range r.choose(binary.Images) {
-		registered.placements = append(registered.placements, placement{c.device, &actors.Program{Image: c.image, Symbols: symbols}})
-	}
-	// Whoever finds a program on its device's list goes on to look for its binary.
-	r.binaries.Store(new(append(slices.Clone(*r.binaries.Load()), registered)))
-	for _, p := range registered.placements {
-		p.device.programs.Store(new(append(slices.Clone(*p.device.programs.Load()), p.program)))
-	}
-	return nil
+func (r *Runtime) editFiles(change func([]file) []file) {
+	r.mu.Lock("registration")
+	defer r.mu.Unlock()
+	r.files.Store(new(change(slices.Clone(*r.files.Load()))))
 }
 
 // releaseAt returns the compiler that linked the code at an address, or nil.
 func (r *Runtime) releaseAt(code uintptr) *clang.Release {
-	for _, b := range *r.binaries.Load() {
-		if at := mapping.HostAddr(code); b.extent.Begin <= at && at < b.extent.End {
-			return b.release
+	for _, f := range *r.files.Load() {
+		if at := mapping.HostAddr(code); f.extent.Begin <= at && at < f.extent.End {
+			return f.release
 		}
 	}
 	return nil
 }
 
-// require records a requires directive. The registry must be locked.
-func (r *Runtime) require(clauses abi.Requires) error {
-	unified := clauses&abi.UnifiedSharedMemory != 0
-	if r.statesRequires && unified != r.unified.Load() {
-		return errors.New("'#pragma omp requires unified_shared_memory' not used consistently: " +
-			"every file with device code must have it, or none")
-	}
-	r.statesRequires = true
-	r.unified.Store(unified)
-	return nil
-}
-
-// Require is __tgt_register_requires, by which clang 18 and before pass the clauses.
+// Require records the requires directives of one source file. It is also
+// __tgt_register_requires, by which clang 18 and before pass them.
 func (r *Runtime) Require(clauses abi.Requires) Status {
-	r.registry.Lock("registration")
-	defer r.registry.Unlock()
-	if err := r.require(clauses); err != nil {
-		return r.fatalf("%v", err)
+	r.mu.Lock("registration")
+	defer r.mu.Unlock()
+	if r.requires == nil {
+		r.requires = &clauses
+		r.unified.Store(clauses&abi.UnifiedSharedMemory != 0)
 	}
-	return OK
+	var name string
+	switch differing := clauses ^ *r.requires; {
+	case differing&abi.UnifiedSharedMemory != 0:
+		name = "unified_shared_memory"
+	case differing&abi.ReverseOffload != 0:
+		name = "reverse_offload"
+	default:
+		return OK
+	}
+	r.printf("omptarget fatal error 2: '#pragma omp requires %s' not used consistently! Every file with device code must have it, or none\n", name)
+	return Fatal
 }
 
 func symbolsOf(entries []abi.Entry, unified bool) []actors.Symbol {
@@ -128,63 +103,38 @@ func symbolsOf(entries []abi.Entry, unified bool) []actors.Symbol {
 	return symbols
 }
 
-func indirectOf(entries []abi.Entry) (all []nvptx.Indirect) {
+func indirectOf(entries []abi.Entry) (all []platform.Indirect) {
 	for _, e := range entries {
 		if e.Kind == abi.Function || e.Kind == abi.VirtualTable {
-			all = append(all, nvptx.Indirect{Host: e.Address, Words: e.Size / 8, Variable: e.Name})
+			all = append(all, platform.Indirect{Host: e.Address, Words: e.Size / 8, Variable: e.Name})
 		}
 	}
 	return all
 }
 
-// outlivesExit reports whether the end of the process does all that unloading would.
-func (p placement) outlivesExit() bool {
-	return p.device.isHost() || !nvptx.HasDestructors(p.program.Image)
+// unclaimed says why no platform takes an image.
+func (r *Runtime) unclaimed(image []byte) error {
+	if bytes.HasPrefix(image, []byte("BC\xc0\xde")) {
+		err := errors.New("an image is LLVM bitcode, and ferry has no JIT: build without -fopenmp-target-jit")
+		r.warn(err)
+		return err
+	} else if machine := platform.MachineOf(image); machine != elf.EM_NONE {
+		return fmt.Errorf("ferry has no driver for %v", machine)
+	}
+	return errors.New("an image is not an ELF file")
 }
 
 // WatchesExit reports whether Unregister has anything to do when the process exits.
-func (r *Runtime) WatchesExit() bool {
-	for _, b := range *r.binaries.Load() {
-		if slices.ContainsFunc(b.placements, func(p placement) bool { return !p.outlivesExit() }) {
-			return true
-		}
-	}
-	return r.IsObserved()
-}
+func (r *Runtime) WatchesExit() bool { return r.devices.UnloadsAtExit() || r.IsObserved() }
 
-// Unregister unloads the images of a library that is being closed. At the process's
-// exit other threads may be running them, so it unloads only those that it must.
+// Unregister takes back what Register took, when a library is closed or the process exits.
 func (r *Runtime) Unregister(descriptor uintptr, exiting bool) {
-	r.registry.Lock("registration")
-	var placements []placement
-	others := slices.DeleteFunc(slices.Clone(*r.binaries.Load()), func(b *registration) bool {
-		if b.descriptor == descriptor {
-			placements = append(placements, b.placements...)
-		}
-		return b.descriptor == descriptor
+	r.editFiles(func(files []file) []file {
+		return slices.DeleteFunc(files, func(f file) bool { return f.descriptor == descriptor })
 	})
-	r.binaries.Store(&others)
-	if exiting {
-		placements = slices.DeleteFunc(placements, placement.outlivesExit)
-	}
-	for _, p := range placements {
-		programs := slices.DeleteFunc(slices.Clone(*p.device.programs.Load()), func(q *actors.Program) bool { return q == p.program })
-		p.device.programs.Store(&programs)
-	}
-	r.registry.Unlock()
-
-	for _, p := range placements {
-		if !p.device.used.Load() {
-			continue
-		}
-		if err := p.device.Unload(p.program); err != nil {
-			r.printf("omptarget warning: %v\n", err)
-		}
-	}
+	wasLast := r.devices.Unregister(descriptor, exiting)
 	r.origins.Clear() // the next library may put other names at these addresses
-	r.closings.Add(1)
-	if len(others) == 0 {
-		r.announce(false)
-		r.writeReports(exiting)
+	if r.closings.Add(1); wasLast {
+		r.recorder.Write(exiting)
 	}
 }

@@ -14,6 +14,8 @@ func (r *Runtime) printf(format string, args ...any) {
 	_, _ = fmt.Fprintf(r.shim.Stderr, format, args...)
 }
 
+func (r *Runtime) warn(err error) { r.printf("omptarget warning: %v\n", err) }
+
 func (r *Runtime) fatalf(format string, args ...any) Status {
 	r.printf("omptarget fatal error 1: "+format+"\n", args...)
 	return Fatal
@@ -61,7 +63,7 @@ func (d *directive) explain(severity string, location abi.Location, err error) s
 		fmt.Fprintf(&text, "%v: ", location)
 	}
 	if d.device != nil {
-		fmt.Fprintf(&text, "device %d: ", d.device.number)
+		fmt.Fprintf(&text, "device %d: ", d.device.Number)
 	}
 	fmt.Fprintf(&text, "%v\n", err)
 	if !location.Known() {

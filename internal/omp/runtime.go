@@ -1,17 +1,19 @@
-// Package omp is the Go half of libomptarget: it numbers the devices, keeps the
-// registered programs, and turns the C shim's calls into constructs.
+// Package omp is the front end for programs that LLVM compiles: it turns the C shim's
+// calls into constructs, and their failures into LLVM's messages.
 package omp
 
 import (
-	"debug/elf"
 	"io"
 	"sync/atomic"
 
 	"github.com/ferry/ferry/actors"
-	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/abi"
+	"github.com/ferry/ferry/internal/offload"
+	"github.com/ferry/ferry/internal/platform"
 	"github.com/ferry/ferry/internal/settings"
 	"github.com/ferry/ferry/internal/tools/event"
 	"github.com/ferry/ferry/internal/tools/info"
+	"github.com/ferry/ferry/internal/tools/recorder"
 	"github.com/ferry/ferry/internal/trace/probe"
 	"github.com/ferry/ferry/mapping"
 )
@@ -44,12 +46,18 @@ type Shim struct {
 	// DeviceRoutine returns what a host device's image calls in place of libomp's routine, or 0.
 	DeviceRoutine  func(name string, device int) uintptr
 	WithLoaderLock func(work func())
-	// FileAt returns the executable or library that holds an address, and where its readable segment there begins.
-	FileAt    func(address uintptr) (extent mapping.Range, segment uintptr)
-	NewThread func()
-	Signals   Signals
+	FileAt         func(address uintptr) InFile
+	NewThread      func()
+	Signals        recorder.Signals
 	// Go starts a goroutine that may touch the program's memory.
 	Go func(run func())
+}
+
+// An InFile describes an address in an executable or a library.
+type InFile struct {
+	Extent     mapping.Range // of the whole file
+	Segment    uintptr       // where the readable memory around the address begins
+	IsWritable bool
 }
 
 // A Runtime serves one process.
@@ -57,12 +65,12 @@ type Runtime struct {
 	settings settings.Settings
 	shim     Shim
 	info     *info.Log
-	tools    tools
+	recorder *recorder.Recorder
 
 	// Constructs read these, and only registration and new threads write them.
-	devices   atomic.Pointer[[]*device]
+	devices   offload.Registry
 	threads   atomic.Pointer[[]*thread]
-	binaries  atomic.Pointer[[]*registration]
+	files     atomic.Pointer[[]file]
 	policy    atomic.Int32
 	unified   atomic.Bool
 	closings  atomic.Uint64                    // of libraries
@@ -75,14 +83,9 @@ type Runtime struct {
 	overwritten probe.Registry[uintptr, mapping.HostAddr] // see returnAddresses
 	handles     atomic.Uint64
 
-	// registry guards what follows and the writing of the lists above. A construct
-	// on a known thread never takes it.
-	registry probe.Mutex
-	system   *actors.System
-	drivers  map[elf.Machine][]devices.Driver
-	unused   []string // why images have no device
-	// statesRequires is true once some binary has said whether memory is unified.
-	statesRequires bool
+	// mu guards requires and the writing of the lists above. A construct on a known thread never takes it.
+	mu       probe.Mutex
+	requires *abi.Requires // nil until some file has stated its own
 }
 
 // New returns a runtime without devices. They come with the first image for them.
@@ -95,24 +98,31 @@ func New(shim Shim) *Runtime {
 		warned:      probe.NewRegistry[any, struct{}]("warnings"),
 		deferred:    probe.NewRegistry[uint64, *deferral]("deferred directives"),
 		overwritten: probe.NewRegistry[uintptr, mapping.HostAddr]("device pointers in use"),
-		drivers:     map[elf.Machine][]devices.Driver{},
 	}
-	r.devices.Store(new([]*device))
 	r.threads.Store(new([]*thread))
-	r.binaries.Store(new([]*registration))
+	r.files.Store(new([]file))
 	r.policy.Store(int32(Default))
 
-	var all []settings.Setting
-	r.settings, all = settings.Read(shim.Getenv)
-	for _, setting := range all {
+	var reader *settings.Reader
+	r.settings, reader = settings.Read(shim.Getenv)
+	platforms := platform.Open(&platform.Process{Settings: reader, Go: shim.Go, DeviceRoutine: shim.DeviceRoutine})
+	for _, setting := range reader.All {
 		if setting.Err != nil && !setting.ByLibomp {
-			r.printf("omptarget warning: %v\n", setting.Err)
+			r.warn(setting.Err)
 		}
 	}
 	r.SetInfo(uint32(r.settings.Info))
-	r.startTools()
+	r.recorder = recorder.Start(recorder.Process{Getenv: shim.Getenv, Timeline: r.settings.Timeline, Signals: shim.Signals, Go: shim.Go, Warn: r.warn})
+	for _, observer := range r.recorder.Observers {
+		r.SetObserver(observer, true)
+	}
+	r.devices.Init(offload.Process{
+		Platforms: platforms, Go: shim.Go, WithLoaderLock: shim.WithLoaderLock, Wrap: r.recorder.Wrap, Unclaimed: r.unclaimed, Warn: r.warn,
+		IsWritable: func(variable mapping.HostAddr) bool { return shim.FileAt(uintptr(variable)).IsWritable },
+		Site:       func(d *offload.Device) *event.Site { return r.site(Caller{}, "", d) },
+	})
 	return r
 }
 
 // DeviceCount returns the number of devices, which is also the host's number.
-func (r *Runtime) DeviceCount() int { return len(*r.devices.Load()) }
+func (r *Runtime) DeviceCount() int { return len(r.devices.Devices()) }

@@ -1,21 +1,20 @@
 package omp
 
 import (
-	"github.com/ferry/ferry/actors"
-	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/abi"
 	"github.com/ferry/ferry/internal/abi/clang"
 	"github.com/ferry/ferry/internal/construct"
-	"github.com/ferry/ferry/internal/nvptx"
+	"github.com/ferry/ferry/internal/offload"
+	"github.com/ferry/ferry/internal/platform"
 	"github.com/ferry/ferry/mapping"
 	"github.com/ferry/ferry/queue"
 )
 
 // A thread holds what one of the program's threads reuses from call to call, so
-// threads share no stream and no buffer. The shim hands the number of a thread
+// threads share no buffer. The shim hands the number of a thread
 // that has ended to the next new one.
 type thread struct {
-	streams []*actors.Stream // by device number
+	offload.Thread
 	// directives[:depth] are regions whose kernels are running on this thread. A
 	// kernel that waits for a task may run another region within itself.
 	directives []*directive
@@ -30,8 +29,8 @@ func (r *Runtime) thread(number uint64) *thread {
 }
 
 func (r *Runtime) newThread(number uint64) *thread {
-	r.registry.Lock("registration")
-	defer r.registry.Unlock()
+	r.mu.Lock("registration")
+	defer r.mu.Unlock()
 	threads := *r.threads.Load()
 	for uint64(len(threads)) <= number {
 		r.shim.NewThread()
@@ -42,19 +41,6 @@ func (r *Runtime) newThread(number uint64) *thread {
 	}
 	r.threads.Store(&threads)
 	return threads[number]
-}
-
-// run carries op out on the thread's own stream for d.
-func (t *thread) run(d *device, op queue.Op) (err error) {
-	for len(t.streams) <= d.number {
-		t.streams = append(t.streams, nil)
-	}
-	if t.streams[d.number] == nil {
-		if t.streams[d.number], err = d.NewStream(); err != nil {
-			return err
-		}
-	}
-	return t.streams[d.number].Run(op)
 }
 
 // next returns the directive to use for the thread's next call.
@@ -70,7 +56,7 @@ type directive struct {
 	construct.Construct
 	runtime       *Runtime
 	thread        *thread
-	device        *device
+	device        *offload.Device
 	call          *abi.Call // valid until the shim's entry point returns
 	kind          abi.Directive
 	ident, caller uintptr
@@ -78,14 +64,14 @@ type directive struct {
 	next    rowCursor
 	returns []returnParam
 	launch  *clang.Launch
-	region  nvptx.Region // the kernel, on a GPU
+	region  platform.Region // the kernel, if a queue launches it
 	recent  recent
 }
 
 // ownStream is the stream that a directive's thread has on its device.
 type ownStream struct{ *directive }
 
-func (s ownStream) Run(op queue.Op) error { return s.thread.run(s.device, op) }
+func (s ownStream) Run(op queue.Op) error { return s.thread.Run(s.device, op) }
 
 // Origin implements construct.Source. The label is the address of a map name.
 func (d *directive) Origin(label uintptr, _ mapping.Range) *mapping.Origin {
@@ -113,8 +99,8 @@ type recent struct {
 
 type knownKernel struct {
 	id     uintptr
-	device *device
-	kernel devices.Kernel
+	device *offload.Device
+	kernel *offload.Kernel
 }
 
 type knownName struct {

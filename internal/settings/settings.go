@@ -6,8 +6,6 @@ import (
 	"math"
 	"strconv"
 	"strings"
-
-	"github.com/ferry/ferry/internal/nvptx"
 )
 
 // By these, ferry check and ferry profile switch their parts of the library on. They are not for users.
@@ -17,15 +15,13 @@ const (
 	MemoryCap  = "_FERRY_MEMORY_CAP"
 )
 
-// Settings holds the values in force.
+// Settings holds the values in force that belong to no platform.
 type Settings struct {
 	Offload       string // "default", "mandatory" or "disabled"
 	DefaultDevice int
 	AttachAlways  bool
 	Info          int
 	Timeline      string
-	GPU           nvptx.Settings
-	KeptBlock     int // the largest freed GPU block to keep, or -1 to leave that to the driver
 }
 
 // A Setting describes one variable.
@@ -38,47 +34,38 @@ type Setting struct {
 	ByLibomp bool
 }
 
-// Read parses the variables that lookup finds. An empty one counts as unset.
-func Read(lookup func(name string) string) (Settings, []Setting) {
-	r := reader{lookup: lookup}
+// Read parses the variables that lookup finds. An empty one counts as unset. The platforms read theirs from the Reader.
+func Read(lookup func(name string) string) (Settings, *Reader) {
+	r := &Reader{lookup: lookup}
 	s := Settings{
-		Offload: read(&r, "OMP_TARGET_OFFLOAD", "whether regions may, must or must not run on a device",
+		Offload: read(r, "OMP_TARGET_OFFLOAD", "whether regions may, must or must not run on a device",
 			"default", oneOf("default", "mandatory", "disabled")),
-		DefaultDevice: read(&r, "OMP_DEFAULT_DEVICE", "the device of a construct without a device clause",
-			0, integer(0, math.MaxInt32)),
-		AttachAlways: read(&r, "LIBOMPTARGET_TREAT_ATTACH_AUTO_AS_ALWAYS", "attach pointers even when both ends are already mapped",
-			false, boolean),
-		Info: read(&r, "LIBOMPTARGET_INFO", "a mask of what to log; -1 is everything", 0, integer(-1, math.MaxUint32)),
+		DefaultDevice: r.Integer("OMP_DEFAULT_DEVICE", "the device of a construct without a device clause", 0, 0, math.MaxInt32),
+		AttachAlways:  r.Boolean("LIBOMPTARGET_TREAT_ATTACH_AUTO_AS_ALWAYS", "attach pointers even when both ends are already mapped", false),
+		Info:          r.Integer("LIBOMPTARGET_INFO", "a mask of what to log; -1 is everything", 0, -1, math.MaxUint32),
+		Timeline:      lookup("LIBOMPTARGET_PROFILE"),
 	}
-	s.Timeline = lookup("LIBOMPTARGET_PROFILE")
-	r.all = append(r.all, Setting{Name: "LIBOMPTARGET_PROFILE", Meaning: "a file for a timeline of all the work", Value: s.Timeline, IsSet: s.Timeline != ""})
-	s.GPU = readGPU(&r)
-	s.KeptBlock = read(&r, "LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD", "the bytes of the largest freed GPU block to keep; -1 lets ferry choose",
-		-1, integer(-1, math.MaxInt))
-	return s, r.all
+	r.All = append(r.All, Setting{Name: "LIBOMPTARGET_PROFILE", Meaning: "a file for a timeline of all the work", Value: s.Timeline, IsSet: s.Timeline != ""})
+	return s, r
 }
 
-func readGPU(r *reader) nvptx.Settings {
-	count := func(name, meaning string) uint32 { return uint32(read(r, name, meaning, 0, integer(0, math.MaxInt32))) }
-	size := func(name, meaning string) uint64 { return uint64(read(r, name, meaning, 0, integer(0, math.MaxInt))) }
-	return nvptx.Settings{
-		MaxTeams:       count("OMP_NUM_TEAMS", "the most blocks of a GPU kernel"),
-		MaxThreads:     count("OMP_TEAMS_THREAD_LIMIT", "the most threads of a block"),
-		LowTripThreads: count("LIBOMPTARGET_MIN_THREADS_FOR_LOW_TRIP_COUNT", "the threads of a block in a short loop; 0 means 32"),
-		BlockPerTrip:   !read(r, "LIBOMPTARGET_REUSE_BLOCKS_FOR_HIGH_TRIP_COUNT", "give a long loop at most 3,200 blocks", true, boolean),
-		StackBytes:     size("LIBOMPTARGET_STACK_SIZE", "the bytes of a GPU thread's stack"),
-		HeapBytes:      size("LIBOMPTARGET_HEAP_SIZE", "the bytes of a GPU's heap"),
-		SharedBytes:    count("LIBOMPTARGET_SHARED_MEMORY_SIZE", "the dynamic shared bytes of a block"),
-		Debug:          count("LIBOMPTARGET_DEVICE_RTL_DEBUG", "a mask of the checks that GPU code makes"),
-	}
-}
-
-type reader struct {
+// A Reader parses variables, and keeps a description of each.
+type Reader struct {
+	All    []Setting
 	lookup func(string) string
-	all    []Setting
 }
 
-func read[T any](r *reader, name, meaning string, value T, parse func(string) (T, error)) T {
+// Integer returns a variable's value, which is unset if there is none from least to most.
+func (r *Reader) Integer(name, meaning string, unset, least, most int) int {
+	return read(r, name, meaning, unset, integer(least, most))
+}
+
+// Boolean returns a variable's value, or unset.
+func (r *Reader) Boolean(name, meaning string, unset bool) bool {
+	return read(r, name, meaning, unset, boolean)
+}
+
+func read[T any](r *Reader, name, meaning string, value T, parse func(string) (T, error)) T {
 	setting := Setting{Name: name, Meaning: meaning, ByLibomp: strings.HasPrefix(name, "OMP_")}
 	if text := r.lookup(name); strings.TrimSpace(text) != "" {
 		parsed, err := parse(strings.ToLower(strings.TrimSpace(text)))
@@ -89,7 +76,7 @@ func read[T any](r *reader, name, meaning string, value T, parse func(string) (T
 		}
 	}
 	setting.Value = fmt.Sprint(value)
-	r.all = append(r.all, setting)
+	r.All = append(r.All, setting)
 	return value
 }
 

@@ -9,9 +9,9 @@ import (
 )
 
 func readOne(name, text string) (Settings, error) {
-	s, all := Read(func(asked string) string { return map[string]string{name: text}[asked] })
+	s, reader := Read(func(asked string) string { return map[string]string{name: text}[asked] })
 	var err error
-	for _, setting := range all {
+	for _, setting := range reader.All {
 		err = errors.Join(err, setting.Err)
 	}
 	return s, err
@@ -41,8 +41,8 @@ func FuzzSettings(f *testing.F) {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		_, all := Read(func(string) string { return text })
-		for _, setting := range all {
+		_, reader := Read(func(string) string { return text })
+		for _, setting := range reader.All {
 			if setting.Err != nil {
 				assert.ErrorContains(t, setting.Err, setting.Name)
 			}

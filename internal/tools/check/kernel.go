@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/platform"
 	"github.com/ferry/ferry/internal/raw"
 	"github.com/ferry/ferry/internal/tools/event"
 	"github.com/ferry/ferry/mapping"
@@ -40,8 +41,8 @@ const firstAccesses, fewestAccesses = 1 << 14, 32
 
 func (c *Checker) launch(e *event.Event) (after func()) {
 	r := &run{at: e.Site.Place()}
-	watches := c.Watcher != nil && c.Watcher.Works() && e.Site.Info.Kind == "host"
-	if !watches && e.Site.Info.Kind == "host" {
+	watches := c.Watcher != nil && c.Watcher.Works() && platform.TraitsOf(e.Site.Info).OnHost
+	if !watches && platform.TraitsOf(e.Site.Info).OnHost {
 		c.unchecked("A kernel's reads cannot be seen in a Go program, or in one with a handler for SIGSEGV: %s and %s are only notes, and %s is not checked.",
 			stale, unmapped, uninitialized)
 	}

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/platform"
 	"github.com/ferry/ferry/internal/raw"
 	"github.com/ferry/ferry/internal/tools/event"
 )
@@ -42,7 +43,7 @@ func firstUnpoisoned(s span) devices.Addr {
 // Strict returns a host device that is as unforgiving as a GPU. Each block is poisoned, ends
 // at a page that faults, and faults itself once it has been freed. Other drivers stay as they are.
 func (c *Checker) Strict(driver devices.Driver) devices.Driver {
-	if driver.Info().Kind != "host" {
+	if !platform.TraitsOf(driver.Info()).OnHost {
 		return driver
 	}
 	return &strictDriver{Driver: driver, checker: c}

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"time"
 
+	"github.com/ferry/ferry/internal/platform"
 	"github.com/ferry/ferry/internal/raw"
 	"github.com/ferry/ferry/internal/tools/event"
 	"github.com/ferry/ferry/internal/trace/probe"
@@ -71,7 +72,7 @@ func (p *Profiler) Observe(e *event.Event) (ended func()) {
 	entered := time.Now()
 	// Only a host device shows whether a kernel has changed what was uploaded.
 	var before uint64
-	if e.Site.Info.Kind == "host" && e.Entry != nil && (e.Kind == event.Free || e.Kind == event.Upload && e.Entry.State().Stage() != mapping.Filling) {
+	if platform.TraitsOf(e.Site.Info).OnHost && e.Entry != nil && (e.Kind == event.Free || e.Kind == event.Upload && e.Entry.State().Stage() != mapping.Filling) {
 		before = p.deviceHash(e)
 	}
 	if e.Kind == event.Directive || e.Kind == event.Kernel || e.Kind == event.Copy {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/abi/clang"
+	"github.com/ferry/ferry/internal/platform"
 )
 
 func TestACubinFitsLaterGPUsOfItsGeneration(t *testing.T) {
@@ -63,19 +64,19 @@ func TestWhatALaunchNeeds(t *testing.T) {
 	reduces, limits := Environment{ReductionSize: 24, ReductionLength: 1024}, Limits{DynamicShared: 1000}
 	for name, c := range map[string]struct {
 		environment Environment
-		region      Region
+		region      platform.Region
 		asked       uint32
 		want        Needs
 	}{
-		"nothing":               {region: Region{Launch: current}},
-		"the image's length":    {reduces, Region{Launch: old}, 5000, Needs{SharedBytes: 5000, EnvironmentBytes: 16, ReductionBytes: 24 * 1024}},
-		"a place for each team": {reduces, Region{Launch: current}, 0, Needs{EnvironmentBytes: 32, ReductionBytes: 24 * 3200}},
+		"nothing":               {region: platform.Region{Launch: current}},
+		"the image's length":    {reduces, platform.Region{Launch: old}, 5000, Needs{SharedBytes: 5000, EnvironmentBytes: 16, ReductionBytes: 24 * 1024}},
+		"a place for each team": {reduces, platform.Region{Launch: current}, 0, Needs{EnvironmentBytes: 32, ReductionBytes: 24 * 3200}},
 		"memory that fits": {
-			region: Region{Launch: current, Fallback: clang.DeviceMemory}, asked: 1000,
+			region: platform.Region{Launch: current, Fallback: clang.DeviceMemory}, asked: 1000,
 			want: Needs{SharedBytes: 1000, EnvironmentBytes: 32, teamBytes: 1000},
 		},
 		"memory that does not": {
-			region: Region{Launch: current, Fallback: clang.DeviceMemory}, asked: 1 << 31,
+			region: platform.Region{Launch: current, Fallback: clang.DeviceMemory}, asked: 1 << 31,
 			want: Needs{EnvironmentBytes: 32, FallbackBytes: 3200 << 31, teamBytes: 1 << 31, fallback: clang.DeviceMemory},
 		},
 	} {
@@ -90,7 +91,7 @@ func FuzzCubins(f *testing.F) {
 		f.Add(bytes.ReplaceAll(self, []byte("_dl_relocate_static_pie"), []byte("some_kernel_environment")))
 	}
 	f.Add([]byte("\x7fELF"))
-	cubins, err := filepath.Glob("../../build/fuzz/*.cubin") // make fuzz builds these
+	cubins, err := filepath.Glob("../../../../build/fuzz/*.cubin") // make fuzz builds these
 	require.NoError(f, err)
 	for _, path := range cubins {
 		cubin, err := os.ReadFile(path)

@@ -5,6 +5,7 @@ import (
 	"math/bits"
 
 	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/platform"
 )
 
 // An Environment is the start of a kernel's record in its image. A limit of 0 or less is unset.
@@ -32,7 +33,7 @@ const (
 // Settings is what the program and its user tell an image. A zero is unset.
 type Settings struct {
 	Number, Count int // of OpenMP devices
-	Indirect      []Indirect
+	Indirect      []platform.Indirect
 
 	MaxTeams, MaxThreads uint32
 	LowTripThreads       uint32 // the smallest team that a short loop gets
@@ -40,13 +41,6 @@ type Settings struct {
 	StackBytes           uint64
 	HeapBytes            uint64
 	SharedBytes, Debug   uint32
-}
-
-// An Indirect is a host address that kernels translate: a function, or a table of virtual functions.
-type Indirect struct {
-	Host     uintptr
-	Words    uint64 // each of which is translated
-	Variable string // holds the device address
 }
 
 // Limits bounds one kernel's launches on one device.

@@ -6,14 +6,8 @@ import (
 
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/abi/clang"
+	"github.com/ferry/ferry/internal/platform"
 )
-
-// A Region is a kernel together with what its compiler expects of a launch.
-type Region struct {
-	devices.Kernel
-	Launch   *clang.Launch
-	Fallback clang.Fallback
-}
 
 // Needs is the memory that one launch takes, apart from its arguments.
 type Needs struct {
@@ -30,7 +24,7 @@ type Needs struct {
 const shortEnvironment, longEnvironment = 16, 32
 
 // Needs works out a launch in the given grid, for which the region asks for team memory.
-func (e *Environment) Needs(region *Region, grid [3]uint32, asked uint32, limits Limits, s *Settings) (n Needs, _ error) {
+func (e *Environment) Needs(region *platform.Region, grid [3]uint32, asked uint32, limits Limits, s *Settings) (n Needs, _ error) {
 	places := uint64(max(e.ReductionLength, 0))
 	if region.Launch.ReducesByTeam {
 		places = uint64(grid[0])

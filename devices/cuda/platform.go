@@ -1,0 +1,77 @@
+package cuda
+
+import (
+	"debug/elf"
+	"fmt"
+	"math"
+
+	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/devices/cuda/internal/nvptx"
+	"github.com/ferry/ferry/internal/platform"
+)
+
+const kind = "cuda"
+
+func init() {
+	platform.Register(platform.Kind{Name: kind, Code: "nvptx", Triple: "nvptx64", New: newPlatform})
+}
+
+// gpus is the platform of NVIDIA's GPUs.
+type gpus struct {
+	settings  nvptx.Settings
+	keptBlock int // the largest freed block to keep, or -1 to leave that to the pool
+	spawn     func(func())
+}
+
+// A programsDevice is a device as its platform sees it. A build without cgo has none.
+type programsDevice interface {
+	servePrograms(*gpus)
+	load(image []byte, settings *nvptx.Settings) (devices.Image, error)
+}
+
+func newPlatform(process *platform.Process) platform.Platform {
+	r := process.Settings
+	count := func(name, meaning string) uint32 { return uint32(r.Integer(name, meaning, 0, 0, math.MaxInt32)) }
+	size := func(name, meaning string) uint64 { return uint64(r.Integer(name, meaning, 0, 0, math.MaxInt)) }
+	return &gpus{
+		settings: nvptx.Settings{
+			MaxTeams:       count("OMP_NUM_TEAMS", "the most blocks of a GPU kernel"),
+			MaxThreads:     count("OMP_TEAMS_THREAD_LIMIT", "the most threads of a block"),
+			LowTripThreads: count("LIBOMPTARGET_MIN_THREADS_FOR_LOW_TRIP_COUNT", "the threads of a block in a short loop; 0 means 32"),
+			BlockPerTrip:   !r.Boolean("LIBOMPTARGET_REUSE_BLOCKS_FOR_HIGH_TRIP_COUNT", "give a long loop at most 3,200 blocks", true),
+			StackBytes:     size("LIBOMPTARGET_STACK_SIZE", "the bytes of a GPU thread's stack"),
+			HeapBytes:      size("LIBOMPTARGET_HEAP_SIZE", "the bytes of a GPU's heap"),
+			SharedBytes:    count("LIBOMPTARGET_SHARED_MEMORY_SIZE", "the dynamic shared bytes of a block"),
+			Debug:          count("LIBOMPTARGET_DEVICE_RTL_DEBUG", "a mask of the checks that GPU code makes"),
+		},
+		keptBlock: r.Integer("LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD", "the bytes of the largest freed GPU block to keep; -1 lets ferry choose",
+			-1, -1, math.MaxInt),
+		spawn: process.Go,
+	}
+}
+
+func (*gpus) Takes(image []byte) bool { return platform.MachineOf(image) == elf.EM_CUDA }
+
+func (g *gpus) Drivers() ([]devices.Driver, error) {
+	drivers, err := Drivers()
+	for _, driver := range drivers {
+		driver.(programsDevice).servePrograms(g)
+	}
+	return drivers, err
+}
+
+func (*gpus) Fit(image []byte, device devices.Info) (int, error) {
+	target := nvptx.TargetOf(image)
+	if rank := target.Fit(device.Architecture); rank > 0 {
+		return rank, nil
+	}
+	return 0, fmt.Errorf("an image is for %v, and %s is %s", target, device.Name, device.Architecture)
+}
+
+func (g *gpus) Load(driver devices.Driver, image *platform.Image) (devices.Image, error) {
+	s := g.settings
+	s.Number, s.Count, s.Indirect = image.Device, image.Devices, image.Indirect
+	return driver.(programsDevice).load(image.Bytes, &s)
+}
+
+func (*gpus) UnloadsAtExit(image []byte) bool { return nvptx.HasDestructors(image) }

@@ -1,0 +1,106 @@
+package host
+
+import (
+	"bytes"
+	"debug/elf"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/ferry/ferry/internal/abi"
+)
+
+// An object is an x86-64 shared object that has not been loaded yet.
+type object struct {
+	bytes   []byte
+	symbols []elf.Symbol // none if its section headers are stripped
+	table   uint64       // the offset of those symbols
+	needed  []string     // libraries
+}
+
+func readObject(image []byte) (*object, error) {
+	file, err := elf.NewFile(bytes.NewReader(image))
+	if err != nil {
+		return nil, fmt.Errorf("read the image: %w", err)
+	}
+	for _, segment := range file.Progs { // the dynamic loader would fault on these
+		if size := uint64(len(image)); segment.Off > size || segment.Filesz > size-segment.Off {
+			return nil, errors.New("the image is cut short")
+		}
+	}
+	symbols, err := file.DynamicSymbols()
+	if errors.Is(err, elf.ErrNoSymbols) {
+		return &object{bytes: image}, nil
+	} else if err != nil || file.Class != elf.ELFCLASS64 {
+		return nil, fmt.Errorf("the image has no table of 64-bit symbols: %w", errors.Join(err, errors.ErrUnsupported))
+	}
+	needed, err := file.ImportedLibraries()
+	if err != nil {
+		return nil, fmt.Errorf("read the image's list of libraries: %w", err)
+	}
+	return &object{image, symbols, file.SectionByType(elf.SHT_DYNSYM).Offset, needed}, nil
+}
+
+// definitions returns the names that other objects can bind to an address in this one.
+func (o *object) definitions() map[string]bool {
+	names := map[string]bool{}
+	for _, symbol := range o.symbols {
+		if symbol.Section != elf.SHN_UNDEF && elf.ST_TYPE(symbol.Info) != elf.STT_TLS {
+			names[symbol.Name] = true
+		}
+	}
+	return names
+}
+
+// rebind returns a copy of the object that uses replace(name), where that is not 0, in place of each import.
+//
+// The symbol becomes hidden and absolute, so the dynamic loader looks for no other,
+// and even the image's constructors use the replacement.
+func (o *object) rebind(replace func(name string) uintptr) ([]byte, error) {
+	image := slices.Clone(o.bytes)
+	for i, symbol := range o.symbols {
+		if symbol.Section != elf.SHN_UNDEF {
+			continue
+		}
+		if address := replace(symbol.Name); address != 0 {
+			const nameSize = 4
+			at := o.table + uint64(i+1)*elf.Sym64Size + nameSize // the list leaves out the null symbol
+			if o.table > uint64(len(image)) || at+elf.Sym64Size-nameSize > uint64(len(image)) {
+				return nil, errors.New("the image's symbols lie outside it")
+			}
+			image[at], image[at+1] = elf.ST_INFO(elf.STB_GLOBAL, elf.STT_FUNC), byte(elf.STV_HIDDEN)
+			binary.LittleEndian.PutUint16(image[at+2:], uint16(elf.SHN_ABS))
+			binary.LittleEndian.PutUint64(image[at+4:], uint64(address))
+		}
+	}
+	return image, nil
+}
+
+// traits says what the object's imports need of libomp.
+func (o *object) traits() (traits abi.Traits) {
+	if o.symbols == nil {
+		return abi.UsesOpenMP | abi.SetsControls
+	}
+	for _, symbol := range o.symbols {
+		if symbol.Section == elf.SHN_UNDEF {
+			traits |= traitsOf(symbol.Name)
+		}
+	}
+	return traits
+}
+
+func traitsOf(imported string) abi.Traits {
+	switch imported {
+	case "omp_get_device_num", "omp_is_initial_device", "omp_get_wtime", "omp_get_num_devices", "omp_get_initial_device":
+		return 0
+	}
+	switch {
+	case strings.HasPrefix(imported, "omp_set_") && !strings.HasSuffix(imported, "_lock"):
+		return abi.UsesOpenMP | abi.SetsControls
+	case strings.HasPrefix(imported, "omp_"), strings.HasPrefix(imported, "__kmpc_"):
+		return abi.UsesOpenMP
+	}
+	return 0
+}

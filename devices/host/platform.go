@@ -1,0 +1,103 @@
+package host
+
+import (
+	"debug/elf"
+	"slices"
+	"unsafe"
+
+	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/abi"
+	"github.com/ferry/ferry/internal/platform"
+	"github.com/ferry/ferry/internal/raw"
+)
+
+const kind = "host"
+
+func init() {
+	platform.Register(platform.Kind{
+		Name: kind, Code: "x86-64", Triple: "x86_64", Traits: platform.Traits{OnHost: true, UsesDynamicLoader: true},
+		New: func(process *platform.Process) platform.Platform { return processors{process} },
+	})
+}
+
+// processors is the platform of the host devices.
+type processors struct{ *platform.Process }
+
+func (processors) Takes(image []byte) bool               { return platform.MachineOf(image) == elf.EM_X86_64 }
+func (processors) Drivers() ([]devices.Driver, error)    { return Drivers(), nil }
+func (processors) Fit([]byte, devices.Info) (int, error) { return 1, nil }
+func (processors) UnloadsAtExit([]byte) bool             { return false }
+
+// A programsImage is the device code of an executable or a library.
+type programsImage struct {
+	devices.Image
+	inFile  uintptr // an address in the executable or library
+	defines map[string]bool
+	imports []devices.Image
+	traits  abi.Traits
+}
+
+// Load binds the image's imports of libomp's queries to routines that answer for its device. It also
+// binds what the image takes from a library with device code to that library's image on the
+// same device. The dynamic loader would give it the host's variables and functions.
+func (p processors) Load(driver devices.Driver, image *platform.Image) (devices.Image, error) {
+	object, err := readObject(image.Bytes)
+	if err != nil {
+		return nil, err
+	}
+	loaded := &programsImage{inFile: uintptr(unsafe.Pointer(&image.Bytes[0])), defines: object.definitions(), traits: object.traits()}
+	libraries := neededAmong(image.Earlier, object.needed)
+	rebound, err := object.rebind(func(name string) uintptr {
+		if routine := p.DeviceRoutine(name, image.Device); routine != 0 {
+			return routine
+		}
+		return loaded.importFrom(libraries, name)
+	})
+	if err == nil {
+		loaded.Image, err = driver.Load(rebound)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return loaded, nil
+}
+
+// neededAmong returns the images of the named libraries, in the order of the names.
+func neededAmong(images []devices.Image, names []string) (libraries []*programsImage) {
+	for _, name := range names {
+		for _, image := range images {
+			if library := image.(*programsImage); libraryHolds(name, library.inFile) {
+				libraries = append(libraries, library)
+			}
+		}
+	}
+	return libraries
+}
+
+// importFrom returns the first definition of a name, or 0.
+func (im *programsImage) importFrom(libraries []*programsImage, name string) uintptr {
+	i := slices.IndexFunc(libraries, func(library *programsImage) bool { return library.defines[name] })
+	if i < 0 {
+		return 0
+	}
+	if im.traits |= libraries[i].traits; !slices.Contains(im.imports, devices.Image(libraries[i])) {
+		im.imports = append(im.imports, libraries[i])
+	}
+	address, _ := libraries[i].Variable(name)
+	return uintptr(address)
+}
+
+func (im *programsImage) Imports() []devices.Image { return im.imports }
+
+func (im *programsImage) Kernel(name string) (devices.Kernel, error) {
+	kernel, err := im.Image.Kernel(name)
+	if err != nil {
+		return nil, err
+	}
+	k := &platform.HostKernel{Kernel: kernel, Entry: kernel.(interface{ Entry() uintptr }).Entry(), Traits: im.traits}
+	if environment, err := im.Variable(name + "_kernel_environment"); err == nil {
+		const modeOffset = 2
+		k.Traits, k.Mode = k.Traits|abi.GPUStyle, uint16(*raw.Pointer[uint8](environment + modeOffset))
+	}
+	return k, nil
+}
