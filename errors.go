@@ -1,12 +1,12 @@
 package ferry
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/ferry/ferry/actors"
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/construct"
+	"github.com/ferry/ferry/internal/engine"
 	"github.com/ferry/ferry/internal/engine/deep"
 	"github.com/ferry/ferry/queue"
 )
@@ -26,9 +26,9 @@ var (
 	// ErrClosed means that the runtime or the stream has been closed.
 	ErrClosed = actors.ErrClosed
 	// ErrCheckFailed is in the error of Close if Options.Check has found a mistake.
-	ErrCheckFailed = errors.New("the check has found a mistake")
+	ErrCheckFailed = engine.ErrCheckFailed
 	// ErrQueueFull is TrySubmit's answer at Options.MaxQueued.
-	ErrQueueFull = errors.New("the queue is full")
+	ErrQueueFull = engine.ErrQueueFull
 )
 
 // A PanicError is the cause of an Error when a kernel, a mapper, a body or a driver panics.
@@ -49,13 +49,6 @@ func (e *Error) Error() string {
 // Unwrap returns the cause.
 func (e *Error) Unwrap() error { return e.Err }
 
-func (d *Device) wrap(op string, err error) error {
-	if err == nil {
-		return nil
-	}
-	wrapped := &Error{Op: op, Device: d.number, Err: err}
-	if detail, ok := errors.AsType[*construct.Error](err); ok {
-		wrapped.Name = detail.Name
-	}
-	return wrapped
+func newError(op string, device int, name string, err error) error {
+	return &Error{op, device, name, err}
 }

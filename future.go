@@ -2,12 +2,10 @@ package ferry
 
 import (
 	"context"
-	"fmt"
-	"runtime/debug"
 	"unsafe"
 
+	"github.com/ferry/ferry/internal/engine"
 	"github.com/ferry/ferry/internal/engine/depend"
-	"github.com/ferry/ferry/internal/trace/probe"
 	"github.com/ferry/ferry/queue"
 )
 
@@ -19,34 +17,10 @@ func (f *Future) inner() *queue.Future { return (*queue.Future)(f) }
 
 // Wait returns the operation's error once it has ended. If ctx is done first, Wait
 // returns ctx's error and the operation goes on.
-func (f *Future) Wait(ctx context.Context) error {
-	if err := await(ctx, f.inner()); err != nil {
-		return err
-	}
-	_, err := f.Poll()
-	return err
-}
-
-// await returns an error only if ctx is done before f has ended.
-func await(ctx context.Context, f *queue.Future) error {
-	if done, _ := f.Poll(); done || ctx.Done() == nil {
-		_ = f.Wait()
-		return nil
-	}
-	defer probe.Begin().End(probe.FutureWait, "")
-	select {
-	case <-f.Done():
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
+func (f *Future) Wait(ctx context.Context) error { return engine.Wait(ctx, f.inner()) }
 
 // Poll reports, without blocking, whether the operation has ended and how.
-func (f *Future) Poll() (done bool, err error) {
-	done, err = f.inner().Poll()
-	return done, see(err)
-}
+func (f *Future) Poll() (done bool, err error) { return engine.Poll(f.inner()) }
 
 // Done returns a channel that is closed when the operation has ended.
 func (f *Future) Done() <-chan struct{} { return f.inner().Done() }
@@ -54,25 +28,7 @@ func (f *Future) Done() <-chan struct{} { return f.inner().Done() }
 // OnDone arranges one call of callback with the operation's error: at once if it
 // has ended, and otherwise on the goroutine that ends it. The callback must not
 // block. If it panics, the panic ends the program, as on any goroutine.
-func (f *Future) OnDone(callback func(error)) {
-	f.inner().OnComplete(func(err error) {
-		defer crashOnPanic()
-		if failed := asFailure(err); failed != nil {
-			err = failed.error
-		}
-		callback(err)
-	})
-}
-
-// crashOnPanic keeps an actor's mailbox from swallowing a callback's panic, and
-// with it the work that was queued behind.
-func crashOnPanic() {
-	if value := recover(); value != nil {
-		stack := debug.Stack()
-		go panic(fmt.Sprintf("ferry: a completion callback panicked: %v\n\n%s", value, stack))
-		select {}
-	}
-}
+func (f *Future) OnDone(callback func(error)) { engine.OnDone(f.inner(), callback) }
 
 // Join returns a future that ends when all the given ones have, with the error of
 // the first in the list that failed. Nil futures are ignored.
@@ -95,14 +51,25 @@ func Join(futures ...*Future) *Future {
 // [Future.Wait], [Future.Poll], [Runtime.Wait] or Run.
 type Dependence interface{ addTo(*dependences) }
 
-type dependences struct {
-	futures  []*queue.Future
-	accesses []depend.Access
+type dependences engine.Dependences
+
+// gather returns nil for an operation that has no dependence.
+func gather(after []Dependence) *engine.Dependences {
+	if len(after) == 0 {
+		return nil
+	}
+	all := new(dependences)
+	for _, dependence := range after {
+		if dependence != nil {
+			dependence.addTo(all)
+		}
+	}
+	return (*engine.Dependences)(all)
 }
 
 func (f *Future) addTo(d *dependences) {
 	if f != nil {
-		d.futures = append(d.futures, f.inner())
+		d.Futures = append(d.Futures, f.inner())
 	}
 }
 
@@ -112,10 +79,10 @@ type (
 	writes struct{ key unsafe.Pointer }
 )
 
-func (r reads) addTo(d *dependences) { d.accesses = append(d.accesses, depend.Access{Key: r.key}) }
+func (r reads) addTo(d *dependences) { d.Accesses = append(d.Accesses, depend.Access{Key: r.key}) }
 
 func (w writes) addTo(d *dependences) {
-	d.accesses = append(d.accesses, depend.Access{Key: w.key, Writes: true})
+	d.Accesses = append(d.Accesses, depend.Access{Key: w.key, Writes: true})
 }
 
 // In waits for the earlier operations of the runtime, on any device, that gave p

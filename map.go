@@ -1,12 +1,11 @@
 package ferry
 
 import (
-	"cmp"
-	"fmt"
 	"reflect"
-	"strings"
+	"slices"
 	"unsafe"
 
+	"github.com/ferry/ferry/internal/engine"
 	"github.com/ferry/ferry/internal/engine/deep"
 	"github.com/ferry/ferry/mapping"
 )
@@ -43,65 +42,28 @@ const (
 )
 
 // String returns the names of t's parts, joined by |.
-func (t MapType) String() string {
-	var names []string
-	for _, part := range []struct {
-		bits MapType
-		name string
-	}{{ToFrom, "ToFrom"}, {To, "To"}, {From, "From"}, {Delete, "Delete"}, {Always, "Always"},
-		{Present, "Present"}, {Close, "Close"}, {Hold, "Hold"}, {Private, "Private"}} {
-		if t&part.bits == part.bits {
-			names, t = append(names, part.name), t&^part.bits
-		}
-	}
-	if t != 0 {
-		names = append(names, fmt.Sprintf("%#x", uint32(t)))
-	}
-	return cmp.Or(strings.Join(names, "|"), "Alloc")
-}
+func (t MapType) String() string { return engine.TypeName(mapping.Type(t)) }
 
 // A Map names data for an operation. Pointers, slices and strings within the data
 // are followed: what they refer to is mapped in the same way, and on the device
 // they refer to its copy. Their own values are never copied back.
-type Map struct {
-	pointer unsafe.Pointer
-	count   uint64       // of elements; for a small Value, its bits
-	seen    reflect.Type // what a kernel gets: []T, *T or T
-	name    string
-	typ     MapType
-	form    form
-	details *details
-}
+type Map struct{ inner engine.Map }
 
-type form uint8
-
-const (
-	formNone form = iota
-	formSlice
-	formPointer
-	formFields
-	formStrided
-	formWord  // a Value that travels as the argument itself
-	formValue // a Value that travels as private storage
-	formBuffer
-)
-
-// details holds what the rarer forms need.
-type details struct {
-	parts         []Map
-	width, stride int
-	block         *block
-	offset        uint64
+// innerMaps views maps as what they wrap. Copying them would cost a small region a tenth of its time.
+func innerMaps(maps []Map) []engine.Map {
+	return unsafe.Slice((*engine.Map)(unsafe.Pointer(unsafe.SliceData(maps))), len(maps))
 }
 
 // Slice maps the elements of s. A kernel gets a []T.
 func Slice[T any](t MapType, s []T) Map {
-	return Map{pointer: unsafe.Pointer(unsafe.SliceData(s)), count: uint64(len(s)), seen: reflect.TypeFor[[]T](), typ: t, form: formSlice}
+	return Map{engine.Map{
+		Pointer: unsafe.Pointer(unsafe.SliceData(s)), Count: uint64(len(s)), Seen: reflect.TypeFor[[]T](), Type: mapping.Type(t), Form: engine.FormSlice,
+	}}
 }
 
 // Pointer maps *p, which may be a variable or one field of a struct. A kernel gets a *T.
 func Pointer[T any](t MapType, p *T) Map {
-	return Map{pointer: unsafe.Pointer(p), count: 1, seen: reflect.TypeFor[*T](), typ: t, form: formPointer}
+	return Map{engine.Map{Pointer: unsafe.Pointer(p), Count: 1, Seen: reflect.TypeFor[*T](), Type: mapping.Type(t), Form: engine.FormPointer}}
 }
 
 // Fields maps the struct *p, but moves only the given parts. A kernel gets a *T.
@@ -111,7 +73,7 @@ func Pointer[T any](t MapType, p *T) Map {
 // the device. Pointers that no part names are nil there.
 func Fields[T any](p *T, parts ...Map) Map {
 	m := Pointer(Alloc, p)
-	m.form, m.details = formFields, &details{parts: append([]Map(nil), parts...)}
+	m.inner.Form, m.inner.Details = engine.FormFields, &engine.Details{Parts: slices.Clone(innerMaps(parts))}
 	return m
 }
 
@@ -119,54 +81,17 @@ func Fields[T any](p *T, parts ...Map) Map {
 // s. So Strided(To, m[j:], 1, n) is column j of a matrix with rows of n.
 func Strided[T any](t MapType, s []T, width, stride int) Map {
 	m := Slice(t, s)
-	m.form, m.details = formStrided, &details{width: width, stride: stride}
+	m.inner.Form, m.inner.Details = engine.FormStrided, &engine.Details{Width: width, Stride: stride}
 	return m
 }
 
 // Value passes v to a kernel, which gets a T. The type must hold no pointer.
-func Value[T any](v T) Map {
-	m := Map{seen: reflect.TypeFor[T](), form: formWord}
-	if size := unsafe.Sizeof(v); size <= unsafe.Sizeof(m.count) {
-		copy(bytesOf(&m.count), bytesOf(&v))
-		return m
-	}
-	kept := new(T)
-	*kept = v
-	m.pointer, m.count, m.form = unsafe.Pointer(kept), 1, formValue
-	return m
-}
-
-func bytesOf[T any](p *T) []byte { return unsafe.Slice((*byte)(unsafe.Pointer(p)), unsafe.Sizeof(*p)) }
+func Value[T any](v T) Map { return Map{engine.Value(v)} }
 
 // Named returns m with a name for errors and snapshots. The default is its element type.
 func (m Map) Named(name string) Map {
-	m.name = name
+	m.inner.Name = name
 	return m
-}
-
-// element returns the type of the values that m counts.
-func (m *Map) element() reflect.Type {
-	if m.form == formWord || m.form == formValue {
-		return m.seen
-	}
-	return m.seen.Elem()
-}
-
-func (m *Map) ref() deep.Ref {
-	return deep.Ref{Pointer: m.pointer, Count: int(m.count), Elem: m.element(), Type: mapping.Type(m.typ), Name: m.name}
-}
-
-const partTypes = ToFrom | Delete | Always | Present | Close | Hold
-
-func refsOf(parts []Map) ([]deep.Ref, error) {
-	refs := make([]deep.Ref, len(parts))
-	for i := range parts {
-		if part := &parts[i]; part.form != formSlice && part.form != formPointer || part.typ&^partTypes != 0 {
-			return nil, fmt.Errorf("part %d must be a Slice or a Pointer, and not Private", i)
-		}
-		refs[i] = parts[i].ref()
-	}
-	return refs, nil
 }
 
 // A Mapper chooses what moves of each value of one type. See [Options].
@@ -182,5 +107,5 @@ func NewMapper[T any](parts func(value *T) []Map) Mapper {
 	if parts == nil {
 		return Mapper{}
 	}
-	return Mapper{reflect.TypeFor[T](), func(value unsafe.Pointer) ([]deep.Ref, error) { return refsOf(parts((*T)(value))) }}
+	return Mapper{reflect.TypeFor[T](), func(value unsafe.Pointer) ([]deep.Ref, error) { return engine.RefsOf(innerMaps(parts((*T)(value)))) }}
 }

@@ -3,20 +3,15 @@ package ferry
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"reflect"
-	"slices"
-	"sync"
 
-	"github.com/ferry/ferry/actors"
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/devices/host"
+	"github.com/ferry/ferry/internal/engine"
 	"github.com/ferry/ferry/internal/engine/deep"
-	"github.com/ferry/ferry/internal/engine/depend"
-	"github.com/ferry/ferry/internal/offload"
 )
 
 // Options configures a Runtime. The zero value and nil give the defaults.
@@ -53,20 +48,9 @@ type Options struct {
 
 // A Runtime is a set of devices and the work that has been submitted to them.
 // Runtimes share nothing.
-type Runtime struct {
-	devices []*Device
-	types   *deep.Types
-	unified bool
-	logger  *slog.Logger
-	execute func(func())
-	workers sync.WaitGroup // the goroutines of the default executor
+type Runtime engine.Runtime
 
-	calls     sync.Pool // of *call, for submitted operations
-	graph     depend.Graph
-	backlog   backlog
-	observers observers
-	close     func() error
-}
+func (rt *Runtime) inner() *engine.Runtime { return (*engine.Runtime)(rt) }
 
 // Open returns a runtime, which the caller must close. Each device starts at its first use.
 func Open(options *Options) (*Runtime, error) {
@@ -78,35 +62,21 @@ func Open(options *Options) (*Runtime, error) {
 	if err != nil {
 		return nil, err
 	}
-	rt := &Runtime{
-		types: deep.NewTypes(mappers), unified: o.UnifiedMemory, execute: o.Executor,
-		logger: cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
-	}
-	if rt.execute == nil {
-		rt.execute = rt.workers.Go
-	}
-	rt.calls.New = func() any { return new(call) }
-	rt.observers.start(&o)
-	rt.backlog.limitTo(o.MaxQueued)
-	rt.close = sync.OnceValue(rt.shutdown)
-
 	if len(o.Drivers) == 0 {
 		o.Drivers = host.Drivers()
 	}
-	system := actors.NewSystem(rt.execute)
 	for number, driver := range o.Drivers {
 		if driver == nil {
 			return nil, fmt.Errorf("ferry: driver %d is nil", number)
 		}
-		if info := driver.Info(); rt.unified && !info.SharesHostMemory {
+		if info := driver.Info(); o.UnifiedMemory && !info.SharesHostMemory {
 			return nil, fmt.Errorf("ferry: %s cannot use unified memory", info.Name)
 		}
-		if rt.observers.checker != nil {
-			driver = rt.observers.checker.Strict(driver)
-		}
-		rt.devices = append(rt.devices, &Device{runtime: rt, number: number, actor: offload.NewDevice(system, driver, number)})
 	}
-	return rt, nil
+	return (*Runtime)(engine.Open(&engine.Options{
+		Drivers: o.Drivers, UnifiedMemory: o.UnifiedMemory, Mappers: mappers, Executor: o.Executor, MaxQueued: o.MaxQueued,
+		Logger: cmp.Or(o.Logger, slog.New(slog.DiscardHandler)), Check: o.Check, Profile: o.Profile, Timeline: o.Timeline, NewError: newError,
+	})), nil
 }
 
 func mapperTable(mappers []Mapper) (map[reflect.Type]deep.Mapper, error) {
@@ -124,36 +94,23 @@ func mapperTable(mappers []Mapper) (map[reflect.Type]deep.Mapper, error) {
 }
 
 // Devices returns the runtime's devices.
-func (rt *Runtime) Devices() []*Device { return slices.Clone(rt.devices) }
+func (rt *Runtime) Devices() []*Device {
+	var all []*Device
+	for _, d := range rt.inner().Devices() {
+		all = append(all, (*Device)(d))
+	}
+	return all
+}
 
 // Device returns the device with the given number, and panics if there is none.
-func (rt *Runtime) Device(number int) *Device { return rt.devices[number] }
+func (rt *Runtime) Device(number int) *Device { return (*Device)(rt.inner().Devices()[number]) }
 
 // Wait blocks until no submitted operation is left, or ctx is done. It returns
 // the first failure that has not been seen, and marks all failures as seen.
 // An operation that calls it would wait for itself.
-func (rt *Runtime) Wait(ctx context.Context) error {
-	select {
-	case <-rt.backlog.idle():
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-	err := rt.backlog.takeFailure()
-	rt.graph.Prune(isSettled)
-	return err
-}
+func (rt *Runtime) Wait(ctx context.Context) error { return rt.inner().Wait(ctx) }
 
 // Close refuses new submissions, waits for the earlier ones, and releases every
 // mapping, buffer and stream. Nothing is copied back. It returns what Wait would,
 // and any driver's error. It must not be called from a kernel or a callback.
-func (rt *Runtime) Close() error { return rt.close() }
-
-func (rt *Runtime) shutdown() error {
-	rt.backlog.close()
-	errs := []error{rt.Wait(context.Background()), rt.observers.finish(rt.devices)}
-	for _, d := range rt.devices {
-		errs = append(errs, d.wrap("close", d.actor.Close()))
-	}
-	rt.workers.Wait()
-	return errors.Join(errs...)
-}
+func (rt *Runtime) Close() error { return rt.inner().Close() }

@@ -21,7 +21,7 @@ type Stats struct {
 
 // Stats returns the device's counts.
 func (d *Device) Stats() Stats {
-	s := d.actor.Stats()
+	s := d.inner().Core().Stats()
 	return Stats{
 		Launches: s.Launches, UploadedBytes: s.UploadedBytes, DownloadedBytes: s.DownloadedBytes,
 		MemoryInUse:      s.AllocatedBytes - min(s.FreedBytes, s.AllocatedBytes),
@@ -45,7 +45,7 @@ type Mapping struct {
 // and leaves out a mapping whose first copy is still under way.
 func (d *Device) Mappings() []Mapping {
 	var rows []Mapping
-	for e := range d.actor.Table().All() {
+	for e := range d.inner().Core().Table().All() {
 		if state, r := e.State(), e.Range(); state.Stage() > mapping.Filling && state.Stage() < mapping.Gone {
 			rows = append(rows, Mapping{
 				Name: e.Origin().Name, Host: uintptr(r.Begin), Size: r.Size(), Device: e.Translate(r.Begin),

@@ -2,50 +2,38 @@ package ferry
 
 import (
 	"context"
-	"errors"
-	"sync/atomic"
 
-	"github.com/ferry/ferry/actors"
+	"github.com/ferry/ferry/internal/engine"
 )
 
 // A Stream runs operations on one device in the order in which they are given to
 // it. Each has the one before it as a [Dependence].
-type Stream struct {
-	device *Device
-	actor  *actors.Stream
-	closed atomic.Bool
-}
+type Stream engine.Stream
+
+func (s *Stream) inner() *engine.Stream { return (*engine.Stream)(s) }
 
 // NewStream returns a stream that has a driver queue of its own.
 func (d *Device) NewStream() (*Stream, error) {
-	actor, err := d.actor.NewStream()
-	if err != nil {
-		return nil, d.wrap("new stream", err)
-	}
-	return &Stream{device: d, actor: actor}, nil
+	stream, err := d.inner().NewStream()
+	return (*Stream)(stream), err
 }
 
 // Run is [Device.Run] in the stream's order.
 func (s *Stream) Run(ctx context.Context, op Op, after ...Dependence) error {
-	return s.device.newTask(ctx, s, &op).run(after)
+	return s.inner().Run(ctx, &op.inner, gather(after))
 }
 
 // Submit is [Device.Submit] in the stream's order.
 func (s *Stream) Submit(ctx context.Context, op Op, after ...Dependence) *Future {
-	return s.device.newTask(ctx, s, &op).submit(after)
+	return (*Future)(s.inner().Submit(ctx, &op.inner, gather(after)))
 }
 
 // TrySubmit is [Device.TrySubmit] in the stream's order.
 func (s *Stream) TrySubmit(ctx context.Context, op Op, after ...Dependence) (*Future, error) {
-	return s.device.newTask(ctx, s, &op).trySubmit(after)
+	done, err := s.inner().TrySubmit(ctx, &op.inner, gather(after))
+	return (*Future)(done), err
 }
 
 // Close waits for the stream's work and releases its queue. It returns a failure
 // of that work that has not been seen. Closing the runtime closes its streams too.
-func (s *Stream) Close() error {
-	err := s.Run(context.Background(), Call(func(context.Context) error { return nil }))
-	if s.closed.Store(true); errors.Is(err, ErrClosed) {
-		err = nil
-	}
-	return errors.Join(err, s.device.wrap("close stream", s.actor.Close()))
-}
+func (s *Stream) Close() error { return s.inner().Close() }

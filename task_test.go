@@ -68,7 +68,7 @@ func TestDependencesOnDataPreserveTheSequentialResult(t *testing.T) {
 	}
 	require.NoError(t, rt.Wait(t.Context()))
 	assert.Equal(t, want, got)
-	assert.Zero(t, rt.graph.Len(), "finished tasks are forgotten")
+	assert.Zero(t, rt.inner().DependedOn(), "finished tasks are forgotten")
 }
 
 func TestReadersRunTogether(t *testing.T) {
@@ -111,7 +111,7 @@ func TestAFailureThatNobodyWaitsForIsNotLost(t *testing.T) {
 	data := 0
 	rt.Device(0).Submit(t.Context(), failing, Out(&data))
 	require.ErrorIs(t, rt.Wait(t.Context()), errTest)
-	assert.Zero(t, rt.graph.Len())
+	assert.Zero(t, rt.inner().DependedOn())
 	require.NoError(t, rt.Wait(t.Context()))
 
 	rt.Device(0).Submit(t.Context(), failing)

@@ -1,4 +1,4 @@
-package ferry
+package engine
 
 import (
 	"errors"
@@ -14,6 +14,9 @@ import (
 	"github.com/ferry/ferry/internal/tools/event"
 	"github.com/ferry/ferry/internal/tools/profile"
 )
+
+// ErrCheckFailed is in the error of Close if the checker has found a mistake.
+var ErrCheckFailed = errors.New("the check has found a mistake")
 
 // observers holds those of Options.Check, Profile and Timeline that are on.
 type observers struct {
@@ -44,7 +47,7 @@ func (o *observers) finish(devices []*Device) error {
 	var errs []error
 	if o.checker != nil {
 		for _, d := range devices {
-			(&event.Site{Observers: o.all, Device: d.number}).Note(&event.Event{Kind: event.DeviceStop})
+			(&event.Site{Observers: o.all, Device: d.core.Number}).Note(&event.Event{Kind: event.DeviceStop})
 		}
 		report := o.checker.Report()
 		if errs = append(errs, report.WriteText(o.checkOut)); report.Mistakes() > 0 {
@@ -60,7 +63,11 @@ func (o *observers) finish(devices []*Device) error {
 	return errors.Join(errs...)
 }
 
-var ownFunctions = reflect.TypeFor[Op]().PkgPath() + ".(*"
+// isOwnMethod reports whether a function is a method of this package, or of the API that is in front of it.
+func isOwnMethod(function string) bool {
+	engine := reflect.TypeFor[Op]().PkgPath()
+	return strings.HasPrefix(function, engine+".(*") || strings.HasPrefix(function, strings.TrimSuffix(engine, "/internal/engine")+".(*")
+}
 
 // locate returns the line that gave an operation to a Device or a Stream, if there is an observer.
 func (o *observers) locate() *abi.Location {
@@ -69,7 +76,7 @@ func (o *observers) locate() *abi.Location {
 	}
 	var callers [8]uintptr
 	for frames := runtime.CallersFrames(callers[:runtime.Callers(2, callers[:])]); ; {
-		if frame, more := frames.Next(); !more || !strings.HasPrefix(frame.Function, ownFunctions) {
+		if frame, more := frames.Next(); !more || !isOwnMethod(frame.Function) {
 			return &abi.Location{File: frame.File, Line: frame.Line}
 		}
 	}
@@ -81,6 +88,6 @@ func (c *call) observe(at *abi.Location) {
 		if c.track == 0 {
 			c.track = int(o.tracks.Add(1))
 		}
-		c.Site = &event.Site{Observers: o.all, Location: *at, Thread: c.track, Device: c.device.number}
+		c.Site = &event.Site{Observers: o.all, Location: *at, Thread: c.track, Device: c.device.core.Number}
 	}
 }

@@ -1,4 +1,4 @@
-package ferry
+package engine
 
 import (
 	"errors"
@@ -21,20 +21,12 @@ type call struct {
 	args   []Map
 	infos  []*deep.Info // of each argument's element
 	blocks []*block     // the buffers that the kernel is using
-	kind   mapping.Directive
-	// columns holds a Target's Rows.
-	columns []uint64
-	// endsData is set for the exit of a Data region, and bodyFailed with it.
-	endsData, bodyFailed bool
-	launch               goLaunch
-	track                int
-}
+	launch goLaunch
+	track  int
 
-var allowedTypes = [...]MapType{
-	mapping.EnterData: partTypes &^ Delete,
-	mapping.ExitData:  partTypes,
-	mapping.Update:    ToFrom | Present,
-	mapping.Region:    partTypes&^Delete | Private,
+	kind                 mapping.Directive
+	columns              []uint64 // of a Region's Rows
+	endsData, bodyFailed bool     // it is the exit of a Data region
 }
 
 // prepare reads the data's pointers and runs its mappers. The caller must reset c afterwards.
@@ -42,7 +34,7 @@ func (c *call) prepare(d *Device, op *opHeader, maps []Map) (err error) {
 	defer queue.Recover(&err)
 	c.device, c.args, c.kind, c.endsData = d, append(c.args[:0], maps...), op.kind, false
 	c.walk.Reset(d.runtime.types)
-	c.Reset(op.kind, d.actor.Device, c, d.runtime.unified)
+	c.Reset(op.kind, d.core.Device, c, d.runtime.options.UnifiedMemory)
 	if op.kind == mapping.Region {
 		if err := c.chooseKernel(op.kernel, &op.shape); err != nil {
 			return err
@@ -61,9 +53,9 @@ func (c *call) prepare(d *Device, op *opHeader, maps []Map) (err error) {
 }
 
 // prepareExit turns a Data region's entry into its exit.
-func (c *call) prepareExit(copyBack bool, at *abi.Location) {
-	c.Reset(mapping.ExitData, c.device.actor.Device, c, c.device.runtime.unified)
-	c.kind, c.endsData, c.bodyFailed = mapping.ExitData, true, !copyBack
+func (c *call) prepareExit(bodyFailed bool, at *abi.Location) {
+	c.Reset(mapping.ExitData, c.device.core.Device, c, c.device.runtime.options.UnifiedMemory)
+	c.kind, c.endsData, c.bodyFailed = mapping.ExitData, true, bodyFailed
 	c.observe(at)
 }
 
@@ -84,33 +76,15 @@ func (c *call) chooseKernel(kernel *Kernel, s *shape) (err error) {
 	case max(s.teams[0], s.threads[0], s.sharedBytes) == badSize:
 		return errors.New("the teams, the threads or the shared bytes are negative or above 2^31, or have over three dimensions")
 	case kernel.image != nil:
-		c.Kernel, err = c.device.actor.Lookup(&kernel.image.program, kernel.name)
+		c.Kernel, err = c.device.core.Lookup(&kernel.image.program, kernel.name)
 		return err
-	case !c.device.actor.OnHost:
+	case !c.device.core.OnHost:
 		return fmt.Errorf("kernel %s is a Go function, which needs a host device", kernel.name)
 	case s.teams[1] > 1 || s.teams[2] > 1:
 		return fmt.Errorf("kernel %s is a Go function, whose teams have one dimension", kernel.name)
 	}
-	c.launch.kernel, c.launch.args, c.launch.execute = kernel, c.args, c.device.runtime.execute
+	c.launch.kernel, c.launch.args, c.launch.execute = kernel, c.args, c.device.runtime.options.Executor
 	c.Kernel = &c.launch
-	return nil
-}
-
-func (m *Map) check(kind mapping.Directive) error {
-	switch {
-	case m.form == formNone:
-		return errors.New("the Map is empty")
-	case m.typ&^allowedTypes[kind] != 0:
-		return fmt.Errorf("this operation does not take the map type %v", m.typ&^allowedTypes[kind])
-	case m.typ&Private != 0 && m.typ&^(Private|To) != 0:
-		return errors.New("only To goes with Private")
-	case kind == mapping.Update && m.typ&ToFrom == ToFrom:
-		return errors.New("an update goes To or From, not both")
-	case m.form == formStrided && kind != mapping.Update:
-		return errors.New("only Update takes Strided")
-	case m.form >= formWord && kind != mapping.Region:
-		return errors.New("only Target takes a Value or a Buffer")
-	}
 	return nil
 }
 
@@ -122,18 +96,18 @@ func (c *call) follow(m *Map, kind mapping.Directive) error {
 	info := c.device.runtime.types.Of(m.element())
 	c.infos = append(c.infos, info)
 	switch {
-	case m.form == formBuffer:
-		if err := m.details.block.acquireOn(c.device); err != nil {
+	case m.Form == FormBuffer:
+		if err := m.Details.View.block.acquireOn(c.device); err != nil {
 			return err
 		}
-		c.blocks = append(c.blocks, m.details.block)
-	case m.form >= formWord || m.typ&Private != 0:
+		c.blocks = append(c.blocks, m.Details.View.block)
+	case m.Form >= FormWord || m.Type.Has(mapping.Private):
 		if !info.Plain() {
-			return fmt.Errorf("%v %w by value, because it holds pointers", m.element(), ErrUnmappable)
+			return fmt.Errorf("%v %w by value, because it holds pointers", m.element(), deep.ErrUnmappable)
 		}
-	case m.form == formStrided:
+	case m.Form == FormStrided:
 		return c.followStrided(m, info)
-	case m.form == formFields && m.pointer != nil:
+	case m.Form == FormFields && m.Pointer != nil:
 		return c.followFields(m, kind)
 	case !info.Flat():
 		return c.walk.Follow(m.ref())
@@ -142,9 +116,9 @@ func (c *call) follow(m *Map, kind mapping.Directive) error {
 }
 
 func (c *call) followFields(m *Map, kind mapping.Directive) error {
-	parts, err := refsOf(m.details.parts)
+	parts, err := RefsOf(m.Details.Parts)
 	for i := 0; i < len(parts) && err == nil; i++ {
-		err = m.details.parts[i].check(kind)
+		err = m.Details.Parts[i].check(kind)
 	}
 	if err != nil {
 		return err
@@ -153,13 +127,13 @@ func (c *call) followFields(m *Map, kind mapping.Directive) error {
 }
 
 func (c *call) followStrided(m *Map, info *deep.Info) error {
-	width, stride := m.details.width, m.details.stride
+	width, stride := m.Details.Width, m.Details.Stride
 	if width < 1 || stride < width {
 		return fmt.Errorf("width %d and stride %d are not 1 <= width <= stride", width, stride)
 	}
 	run := m.ref()
-	for first := uint64(0); first < m.count; first += uint64(stride) {
-		run.Pointer, run.Count = unsafe.Add(m.pointer, first*info.Size()), min(width, int(m.count-first))
+	for first := uint64(0); first < m.Count; first += uint64(stride) {
+		run.Pointer, run.Count = unsafe.Add(m.Pointer, first*info.Size()), min(width, int(m.Count-first))
 		if err := c.walk.Follow(run); err != nil {
 			return err
 		}
@@ -174,19 +148,19 @@ func (c *call) rowOf(i int) (base uint64, t mapping.Type, hasRow bool) {
 	if c.kind == mapping.Region {
 		t = mapping.TargetParam
 	}
-	switch base = uint64(uintptr(m.pointer)); {
-	case m.form == formWord:
-		return m.count, t | mapping.Literal, true
-	case m.form == formBuffer:
-		return uint64(m.details.block.address) + m.details.offset, t | mapping.Literal, true
-	case m.pointer == nil:
+	switch base = uint64(uintptr(m.Pointer)); {
+	case m.Form == FormWord:
+		return m.Count, t | mapping.Literal, true
+	case m.Form == FormBuffer:
+		return uint64(m.Details.View.address()), t | mapping.Literal, true
+	case m.Pointer == nil:
 		return 0, t | mapping.Literal, true
-	case m.count == 0 || info.Size() == 0:
+	case m.Count == 0 || info.Size() == 0:
 		return uint64(deep.Nothing()), t | mapping.Literal, true
-	case m.form == formValue:
+	case m.Form == FormValue:
 		return base, t | mapping.Private | mapping.To, true
-	case m.typ&Private != 0 || info.Flat() && m.form <= formPointer:
-		return base, t | mapping.Type(m.typ), true
+	case m.Type.Has(mapping.Private) || info.Flat() && m.Form <= FormPointer:
+		return base, t | m.Type, true
 	}
 	return base, t | mapping.LookupOnly, c.kind == mapping.Region
 }
@@ -196,7 +170,7 @@ func (c *call) setRows() {
 	c.columns = slices.Grow(c.columns[:0], 3*n+1)[:3*n+1] // one more, so that each column has an address
 	for i := range c.args {
 		base, t, _ := c.rowOf(i)
-		c.columns[i], c.columns[n+i], c.columns[2*n+i] = base, c.args[i].count*c.infos[i].Size(), uint64(t)
+		c.columns[i], c.columns[n+i], c.columns[2*n+i] = base, c.args[i].Count*c.infos[i].Size(), uint64(t)
 	}
 	c.Rows.Count, c.Rows.Bases, c.Rows.Begins, c.Rows.Sizes, c.Rows.Types = n, &c.columns[0], &c.columns[0], &c.columns[n], &c.columns[2*n]
 }
@@ -209,7 +183,7 @@ func (c *call) AddItems(list *mapping.List) error {
 		case t.Has(mapping.Literal):
 			list.Add(&mapping.Row{Base: mapping.HostAddr(base), Type: t})
 		case hasRow:
-			c.walk.AddFlat(list, c.args[i].pointer, int(c.args[i].count), c.infos[i], t, c.args[i].name)
+			c.walk.AddFlat(list, c.args[i].Pointer, int(c.args[i].Count), c.infos[i], t, c.args[i].Name)
 		}
 	}
 	if c.endsData {
@@ -223,5 +197,5 @@ func (c *call) Origin(label uintptr, r mapping.Range) *mapping.Origin { return c
 
 // Warn implements construct.Source.
 func (c *call) Warn(err *construct.Error) {
-	c.device.runtime.logger.Warn("ferry: a map check failed on unified memory", "device", c.device.number, "error", err)
+	c.device.runtime.options.Logger.Warn("ferry: a map check failed on unified memory", "device", c.device.core.Number, "error", err)
 }

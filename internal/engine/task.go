@@ -1,13 +1,20 @@
-package ferry
+package engine
 
 import (
 	"context"
 	"errors"
 	"slices"
 
+	"github.com/ferry/ferry/actors"
 	"github.com/ferry/ferry/internal/engine/depend"
 	"github.com/ferry/ferry/queue"
 )
+
+// Dependences are what an operation waits for.
+type Dependences struct {
+	Futures  []*queue.Future
+	Accesses []depend.Access
+}
 
 // A task is an Op that has a place in the order of other operations.
 type task struct {
@@ -38,26 +45,24 @@ func (d *Device) newTask(ctx context.Context, stream *Stream, op *Op) *task {
 }
 
 // order enters the task, and returns a future for all that it must wait for.
-func (t *task) order(after []Dependence, blocking bool) (*queue.Future, error) {
+func (t *task) order(after *Dependences, blocking bool) (*queue.Future, error) {
 	rt := t.device.runtime
 	if t.stream != nil && t.stream.closed.Load() {
-		return nil, ErrClosed
+		return nil, actors.ErrClosed
 	}
 	if err := rt.backlog.add(blocking); err != nil {
 		return nil, err
 	}
-	var deps dependences
-	for _, dependence := range after {
-		if dependence != nil {
-			dependence.addTo(&deps)
-		}
+	var deps Dependences
+	if after != nil {
+		deps = *after
 	}
 	if t.stream != nil {
-		deps.accesses = append(deps.accesses, depend.Access{Key: t.stream, Writes: true})
+		deps.Accesses = append(deps.Accesses, depend.Access{Key: t.stream, Writes: true})
 	}
-	t.time, t.before, t.explicit = rt.backlog.clock.Add(1), deps.futures, len(deps.futures)
-	if len(deps.accesses) > 0 {
-		t.before = rt.graph.Add(&t.ticket, t.done, deps.accesses, t.before)
+	t.time, t.before, t.explicit = rt.backlog.clock.Add(1), deps.Futures, len(deps.Futures)
+	if len(deps.Accesses) > 0 {
+		t.before = rt.graph.Add(&t.ticket, t.done, deps.Accesses, t.before)
 	}
 	return queue.Join(t.before...), nil
 }
@@ -92,7 +97,7 @@ func (t *task) end(err error) {
 	}
 	if err != nil && asFailure(err) == nil {
 		err = rt.backlog.newFailure(t.device.wrap(t.op.name, err))
-		rt.logger.Debug("ferry: an operation failed", "error", err)
+		rt.options.Logger.Debug("ferry: an operation failed", "error", err)
 	}
 	if t.hasSlot {
 		rt.backlog.freeSlot() // before the callbacks, which may submit the next
@@ -104,7 +109,7 @@ func (t *task) end(err error) {
 }
 
 // run carries the task out on the calling goroutine.
-func (t *task) run(after []Dependence) error {
+func (t *task) run(after *Dependences) error {
 	ready, err := t.order(after, true)
 	if err != nil {
 		return t.device.wrap(t.op.name, err)
@@ -141,22 +146,22 @@ func (t *task) runStage(s *stage) error {
 	return s.device.runNow(s.work)
 }
 
-func (t *task) trySubmit(after []Dependence) (*Future, error) {
+func (t *task) trySubmit(after *Dependences) (*queue.Future, error) {
 	if err := t.enqueue(after, false); err != nil {
 		return nil, t.device.wrap(t.op.name, err)
 	}
-	return (*Future)(t.done), nil
+	return t.done, nil
 }
 
-func (t *task) submit(after []Dependence) *Future {
+func (t *task) submit(after *Dependences) *queue.Future {
 	err := t.enqueue(after, true)
-	if errors.Is(err, ErrClosed) {
+	if errors.Is(err, actors.ErrClosed) {
 		t.done.Complete(&failure{error: t.device.wrap(t.op.name, err), clock: &t.device.runtime.backlog.clock})
 	}
-	return (*Future)(t.done)
+	return t.done
 }
 
-func (t *task) enqueue(after []Dependence, mayWait bool) error {
+func (t *task) enqueue(after *Dependences, mayWait bool) error {
 	backlog := &t.device.runtime.backlog
 	// A task whose context ends while it waits for room still takes its place in
 	// the order, without a slot, so that its dependents are skipped with it.
@@ -180,7 +185,7 @@ func (t *task) enqueue(after []Dependence, mayWait bool) error {
 // without recursion.
 func (t *task) start(error) {
 	if t.op.staged != nil {
-		t.device.runtime.execute(func() { t.carryOn(t.begin()) })
+		t.device.runtime.options.Executor(func() { t.carryOn(t.begin()) })
 		return
 	}
 	t.submitWork(t.device, t).OnComplete(t.end)
@@ -200,7 +205,7 @@ func (t *task) submitWork(d *Device, work queue.Op) *queue.Future {
 	if t.stream != nil && t.stream.device == d {
 		return t.stream.actor.Submit(work)
 	}
-	return d.actor.Submit(work)
+	return d.core.Submit(work)
 }
 
 // carryOn starts the next stage in the background, or ends the task.
@@ -209,7 +214,7 @@ func (t *task) carryOn(s *stage, err error) {
 	case s == nil || err != nil:
 		t.end(err)
 	case s.host != nil:
-		t.device.runtime.execute(func() { t.carryOn(s.next(s.runOnHost())) })
+		t.device.runtime.options.Executor(func() { t.carryOn(s.next(s.runOnHost())) })
 	default:
 		t.submitWork(s.device, s.work).OnComplete(func(err error) { t.carryOn(s.next(err)) })
 	}

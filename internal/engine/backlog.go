@@ -1,13 +1,18 @@
-package ferry
+package engine
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync/atomic"
 
+	"github.com/ferry/ferry/actors"
 	"github.com/ferry/ferry/internal/trace/probe"
 	"github.com/ferry/ferry/queue"
 )
+
+// ErrQueueFull is the refusal of a task that may not wait for room.
+var ErrQueueFull = errors.New("the queue is full")
 
 // A backlog accounts for the tasks that have not ended, and for the failures that
 // the program has not seen.
@@ -61,7 +66,7 @@ func (b *backlog) add(blocking bool) error {
 	b.mu.Lock("backlog")
 	defer b.mu.Unlock()
 	if b.closed && (!blocking || b.tasks == 0) {
-		return ErrClosed
+		return actors.ErrClosed
 	}
 	b.tasks++
 	return nil

@@ -1,0 +1,61 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"runtime/debug"
+
+	"github.com/ferry/ferry/internal/trace/probe"
+	"github.com/ferry/ferry/queue"
+)
+
+// Wait returns a task's error once it has ended, or ctx's if that is done first.
+func Wait(ctx context.Context, f *queue.Future) error {
+	if err := await(ctx, f); err != nil {
+		return err
+	}
+	_, err := Poll(f)
+	return err
+}
+
+// await returns an error only if ctx is done before f has ended.
+func await(ctx context.Context, f *queue.Future) error {
+	if done, _ := f.Poll(); done || ctx.Done() == nil {
+		_ = f.Wait()
+		return nil
+	}
+	defer probe.Begin().End(probe.FutureWait, "")
+	select {
+	case <-f.Done():
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// Poll reports whether a task has ended and how. A failure then counts as seen.
+func Poll(f *queue.Future) (done bool, err error) {
+	done, err = f.Poll()
+	return done, see(err)
+}
+
+// OnDone arranges one call of callback with a task's error.
+func OnDone(f *queue.Future, callback func(error)) {
+	f.OnComplete(func(err error) {
+		defer crashOnPanic()
+		if failed := asFailure(err); failed != nil {
+			err = failed.error
+		}
+		callback(err)
+	})
+}
+
+// crashOnPanic keeps an actor's mailbox from swallowing a callback's panic, and
+// with it the work that was queued behind.
+func crashOnPanic() {
+	if value := recover(); value != nil {
+		stack := debug.Stack()
+		go panic(fmt.Sprintf("ferry: a completion callback panicked: %v\n\n%s", value, stack))
+		select {}
+	}
+}
