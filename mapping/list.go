@@ -48,16 +48,15 @@ type List struct {
 	Links []Link
 	Types Type // the union of the types of both
 
-	directive   Directive
-	readPointer func(HostAddr) HostAddr
+	enters, updates bool
+	readPointer     func(HostAddr) HostAddr
 }
 
 // Reset empties l for a new directive. readPointer returns the value of one of the host's pointers.
 func (l *List) Reset(directive Directive, readPointer func(HostAddr) HostAddr) {
-	l.Items, l.Links, l.Types, l.directive, l.readPointer = l.Items[:0], l.Links[:0], 0, directive, readPointer
+	l.Items, l.Links, l.Types, l.readPointer = l.Items[:0], l.Links[:0], 0, readPointer
+	l.enters, l.updates = directive == EnterData || directive == Region, directive == Update
 }
-
-func (l *List) enters() bool { return l.directive == EnterData || l.directive == Region }
 
 func (l *List) addItem(base HostAddr, r Range, t Type, label uintptr) {
 	it := raw.Extend(&l.Items)
@@ -66,7 +65,7 @@ func (l *List) addItem(base HostAddr, r Range, t Type, label uintptr) {
 }
 
 func (l *List) addLink(slot Range, pointee HostAddr, t Type, label uintptr, item int) {
-	if l.enters() {
+	if l.enters {
 		link := raw.Extend(&l.Links)
 		link.Slot, link.Pointee, link.Type, link.Label, link.Item = slot, pointee, t, label, int32(item)
 		l.Types |= t & (Always | PtrAndObj)

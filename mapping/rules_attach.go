@@ -76,7 +76,7 @@ func (l *Link) DeviceWord(offset int, host []byte, target *Entry) uint64 {
 //
 // OpenMP 5.2, sections 5.8.6 and 13.8. Script: arguments.
 func (l *List) PrivateHolder(link *Link) int {
-	if !l.Types.Has(Private) || !link.Type.Has(Literal|Private) {
+	if !link.Type.Has(Literal | Private) {
 		return -1
 	}
 	return slices.IndexFunc(l.Items, func(it Item) bool { return it.Type.Has(Private) && it.Range.Contains(link.Slot) })

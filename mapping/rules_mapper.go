@@ -26,17 +26,14 @@ func Enclosing(part Type) Type { return part & (Close | OmpxHold) }
 //
 // OpenMP 5.2, section 5.8.8. Scripts: mappers, present.
 func (l *List) AddMapped(row *Row, components []Row) (index int) {
-	named, around := row.Type|directions, WithoutContents(row.Type)|directions
+	named := row.Type | directions
 	for i := range components {
 		component, whole := &components[i], named
-		t := component.Type & rowBits &^ (TargetParam | ReturnParam)
-		switch isAround := onlyHoldsOthers(components[i:]); {
-		case isAround || component.Size == 0:
-			whole = around
-		case component.Type.Has(memberOf) && !t.Has(PtrAndObj) && l.enters():
-			t &^= Present // as in Add
+		t := l.ownType(component.Type)
+		if component.Size == 0 || !t.Has(directions|PtrAndObj) && onlyHoldsOthers(components[i:]) {
+			whole, t = WithoutContents(named)|directions, component.Type&rowBits
 		}
-		if t = Inherit(whole, t); !t.Has(PtrAndObj) {
+		if t = Inherit(whole, t&^(TargetParam|ReturnParam)); !t.Has(PtrAndObj) {
 			t |= row.Type & Implicit
 		}
 		if component.Label == 0 {
@@ -51,15 +48,13 @@ func (l *List) AddMapped(row *Row, components []Row) (index int) {
 	return l.add(row, row.Type&(yieldsAddress|OmpxHold)|Implicit|LookupOnly)
 }
 
-// onlyHoldsOthers reports whether the first component is one that the mapper does not name.
+// onlyHoldsOthers reports whether the first component, which moves nothing, is one that the mapper does not name.
 // The compiler adds one for a whole array, and one that spans the members of each element.
 //
 // OpenMP 5.2, section 5.8.8. Script: present.
 func onlyHoldsOthers(components []Row) bool {
 	first := &components[0]
-	if first.Type.Has(directions | PtrAndObj) {
-		return false
-	} else if first.Type.Has(Implicit) || len(components) == 1 {
+	if first.Type.Has(Implicit) || len(components) == 1 {
 		return first.Type.Has(Implicit)
 	}
 	next, member := &components[1], components[1].Begin

@@ -12,12 +12,14 @@ import "github.com/ferry/ferry/shadow"
 // which may be new although the array is present.
 //
 // OpenMP 5.2, section 5.8.3. Script: present.
-func (l *List) Add(row *Row) (index int) {
-	t := row.Type
-	if t.Has(memberOf) && !t.Has(PtrAndObj) && l.enters() {
+func (l *List) Add(row *Row) (index int) { return l.add(row, l.ownType(row.Type)) }
+
+// ownType is the type of a row that came from no mapper, or that is a member in one.
+func (l *List) ownType(t Type) Type {
+	if t&(Present|PtrAndObj) == Present && t&memberOf != 0 && l.enters {
 		t &^= Present
 	}
-	return l.add(row, t&rowBits)
+	return t & rowBits
 }
 
 // add tells the forms of a row apart.
@@ -27,11 +29,12 @@ func (l *List) add(row *Row, t Type) (index int) {
 	index = len(l.Items)
 	switch {
 	case !t.Has(Attach | PtrAndObj | Literal):
-		l.addSection(row.Base, row, t)
+		r, t := section(row.Base, row, t)
+		l.addItem(row.Base, r, t, row.Label)
 	case !t.Has(Attach | PtrAndObj):
 		l.addItem(row.Base, Range{}, t, row.Label)
 	case row.Base == 0: // there is no pointer, as for an absent argument's descriptor
-		l.addSection(0, row, t&^(Attach|PtrAndObj))
+		l.addItem(0, Range{}, t&^(Attach|PtrAndObj|Present), row.Label)
 	case t.Has(Attach):
 		// map(p[2:4]) is (p, &p[2], 16, to) and then (&p, &p[2], 8, attach).
 		slot := bytesAt(row.Base, max(row.Size, shadow.WordSize))
@@ -49,29 +52,28 @@ func (l *List) add(row *Row, t Type) (index int) {
 		l.addLink(bytesAt(row.Base, shadow.WordSize), captured, t, row.Label, -1)
 	default:
 		// map(s.p[0:4]) in a mapper is (&s.p, s.p, 16, to|PtrAndObj).
-		slot := bytesAt(row.Base, shadow.WordSize)
-		l.addSection(l.readPointer(row.Base), row, t)
-		if l.addLink(slot, row.Begin, t, row.Label, index); l.directive != Update {
+		slot, base := bytesAt(row.Base, shadow.WordSize), l.readPointer(row.Base)
+		r, pointeeType := section(base, row, t)
+		l.addItem(base, r, pointeeType, row.Label)
+		if l.addLink(slot, row.Begin, t, row.Label, index); !l.updates {
 			l.addItem(row.Base, slot, BasePointer|Enclosing(t)&^Close, row.Label) // SpreadClose decides on that
 		}
 	}
 	return index
 }
 
-// addSection makes an empty item of a section that has no storage, whatever its length
-// says. That is no error in any directive, even with present. flang sends a negative
+// section returns the range and the type of a row's item. One that has no storage is empty, whatever its
+// length says. That is no error in any directive, even with present. flang sends a negative
 // length for a(6:3), whose first address may lie in another variable.
 //
 // OpenMP 5.2, sections 3.2.5 and 5.8.3. Script: empty.
-func (l *List) addSection(base HostAddr, row *Row, t Type) {
-	switch {
-	case IsNull(base, row.Begin):
-		l.addItem(base, Range{}, t&^Present, row.Label)
-	case int64(row.Size) < 0:
-		l.addItem(base, bytesAt(row.Begin, 0), t&^Present|LookupOnly, row.Label)
-	default:
-		l.addItem(base, bytesAt(row.Begin, row.Size), t, row.Label)
+func section(base HostAddr, row *Row, t Type) (Range, Type) {
+	if IsNull(base, row.Begin) {
+		return Range{}, t &^ Present
+	} else if int64(row.Size) < 0 {
+		return Range{row.Begin, row.Begin}, t&^Present | LookupOnly
 	}
+	return Range{row.Begin, row.Begin + HostAddr(row.Size)}, t
 }
 
 // IsNull reports whether a section is one of no array: of an absent optional
@@ -85,7 +87,7 @@ func IsNull(base, begin HostAddr) bool { return base == 0 || begin == 0 }
 //
 // OpenMP 5.2, section 5.8.3. Script: headers.
 func (l *List) AddHeader(slot Range, pointee HostAddr, length uint64) {
-	if l.addLink(slot, pointee, PtrAndObj|goHeader, 0, -1); l.enters() {
+	if l.addLink(slot, pointee, PtrAndObj|goHeader, 0, -1); l.enters {
 		l.Links[len(l.Links)-1].length = length
 	}
 }

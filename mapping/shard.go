@@ -84,7 +84,10 @@ func (s *shard) at(a HostAddr) *Entry {
 
 // overlapping returns the bounds of the members that overlap r, whatever their stage.
 func (s *shard) overlapping(r Range) (first, end int) {
-	members := s.list()
+	if s == nil {
+		return 0, 0
+	}
+	members := s.members()
 	end = startingBy(members, r.End-1)
 	for first = end; first > 0 && members[first-1].entry.span.End > r.Begin; {
 		first--

@@ -85,8 +85,10 @@ func (t *Table) insert(spec *Spec, w *write) (_ *Entry, inserted bool) {
 		}
 		rival := t.settle(e, home)
 		if e.State() != withdrawn {
-			if shift, _ := homeShift(e.span); t.region(e.span.Begin) == nil && shift <= regionShift {
-				t.addShortcut(home, shift)
+			if t.region(e.span.Begin) == nil {
+				if shift, _ := homeShift(e.span); shift <= regionShift {
+					t.addShortcut(home, shift)
+				}
 			}
 			t.sweepIfDue()
 			return e, true

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"sync/atomic"
 
 	"github.com/ferry/ferry/devices"
@@ -18,9 +19,10 @@ type Lane struct {
 	// Blocking makes Sync wait itself, for a goroutine that would only wait for its future.
 	Blocking bool
 
-	issued  bool    // work has gone to the driver since the last Sync
-	pending *Future // the event that Sync is waiting for
-	err     error
+	issued   bool    // work has gone to the driver since the last Sync
+	inDriver bool    // see catchPanic
+	pending  *Future // the event that Sync is waiting for
+	err      error
 	staging
 
 	uploaded, downloaded, allocated, freed, launches, shadowsVisited atomic.Uint64
@@ -62,7 +64,11 @@ func (l *Lane) AddTraffic(total *Traffic) {
 
 // Alloc allocates device memory, as devices.Queue describes.
 func (l *Lane) Alloc(size uint64) (block devices.Addr, err error) {
-	defer Recover(&err)
+	defer func() {
+		if block == 0 && err == nil { // no block has that address
+			err = panicError(recover())
+		}
+	}()
 	if block, err = l.queue.Alloc(size); err == nil {
 		l.allocated.Add(size)
 		l.issued = true // other lanes may use the block after a Sync
@@ -73,15 +79,20 @@ func (l *Lane) Alloc(size uint64) (block devices.Addr, err error) {
 // Free frees device memory that no unfinished work uses. The next Sync reports a panic of the driver.
 func (l *Lane) Free(block devices.Addr, size uint64) {
 	l.freed.Add(size)
-	if err := l.free(block, size); err != nil && l.accepts() {
-		l.err = err
-	}
+	l.inDriver = true
+	defer l.catchPanic()
+	l.queue.Free(block, size)
+	l.inDriver = false
 }
 
-func (l *Lane) free(block devices.Addr, size uint64) (err error) {
-	defer Recover(&err)
-	l.queue.Free(block, size)
-	return nil
+// catchPanic must be deferred around a call that sets and clears inDriver. That
+// is for the calls that every new mapping makes, as recover costs as much as they do.
+func (l *Lane) catchPanic() {
+	if !l.inDriver {
+		return
+	}
+	l.inDriver, l.issued = false, true
+	l.err = cmp.Or(l.err, panicError(recover()))
 }
 
 // Native returns the handles of the driver's queue, if it has any. The next Sync
@@ -156,15 +167,17 @@ func (l *Lane) Launch(kernel devices.Kernel, launch *devices.Launch) {
 
 func (l *Lane) upload(dst devices.Addr, src []byte) {
 	if len(src) > 0 && l.accepts() {
-		defer Recover(&l.err)
-		l.err = l.queue.Upload(dst, src)
+		l.inDriver = true
+		defer l.catchPanic()
+		l.err, l.inDriver = l.queue.Upload(dst, src), false
 	}
 }
 
 func (l *Lane) download(dst []byte, src devices.Addr) {
 	if len(dst) > 0 && l.accepts() {
-		defer Recover(&l.err)
-		l.err = l.queue.Download(dst, src)
+		l.inDriver = true
+		defer l.catchPanic()
+		l.err, l.inDriver = l.queue.Download(dst, src), false
 	}
 }
 
@@ -175,7 +188,20 @@ func (l *Lane) Sync() (*Future, error) {
 	if !l.issued {
 		return nil, nil
 	}
-	if l.pending == nil && !l.immediate {
+	if !l.immediate { // otherwise the work has ended, and so have its restores
+		if pending := l.awaitDriver(); pending != nil {
+			return pending, nil
+		}
+		l.restore()
+	}
+	err := l.err
+	l.issued, l.err = false, nil
+	return nil, err
+}
+
+// awaitDriver returns the future of the batch's end, until that has come.
+func (l *Lane) awaitDriver() *Future {
+	if l.pending == nil {
 		if err := l.record(); l.err == nil {
 			l.err = err
 		}
@@ -183,16 +209,13 @@ func (l *Lane) Sync() (*Future, error) {
 	if l.pending != nil {
 		done, err := l.pending.Poll()
 		if !done {
-			return l.pending, nil
+			return l.pending
 		}
 		if l.pending = nil; l.err == nil {
 			l.err = err
 		}
 	}
-	l.restore()
-	err := l.err
-	l.issued, l.err = false, nil
-	return nil, err
+	return nil
 }
 
 // Await blocks until the work so far has ended. It returns the failure that the

@@ -45,6 +45,14 @@ func (e *PanicError) Unwrap() error {
 // Recover turns a panic into a PanicError in *err. It must be deferred.
 func Recover(err *error) {
 	if value := recover(); value != nil {
-		*err = &PanicError{Value: value, Stack: debug.Stack()}
+		*err = panicError(value)
 	}
+}
+
+// panicError returns nil for nil.
+func panicError(recovered any) error {
+	if recovered == nil {
+		return nil
+	}
+	return &PanicError{Value: recovered, Stack: debug.Stack()}
 }

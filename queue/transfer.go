@@ -102,18 +102,30 @@ func (l *Lane) split(t *transfer) {
 		l.shadowsVisited.Add(visited)
 		l.issuePart(t, issued, begin, end, l.words[first:])
 	}
-	l.issuePart(t, end, size, size, nil)
+	if end < size {
+		l.issuePlain(t, end, size)
+	}
+}
+
+func (l *Lane) issuePlain(t *transfer, begin, end uint64) {
+	if t.toDevice {
+		l.upload(t.device+devices.Addr(begin), t.host[begin:end])
+	} else {
+		l.download(t.host[begin:end], t.device+devices.Addr(begin))
+	}
 }
 
 // issuePart copies t.host[plain:begin] directly and t.host[begin:end] staged.
 func (l *Lane) issuePart(t *transfer, plain, begin, end uint64, words []shadow.Word) {
-	s := stretch{host: t.host[begin:end], staged: l.stage(int(end - begin)), offset: t.mask.Start + begin, words: words}
+	if plain < begin {
+		l.issuePlain(t, plain, begin)
+	}
+	var s stretch
+	s.host, s.staged, s.offset, s.words = t.host[begin:end], l.stage(int(end-begin)), t.mask.Start+begin, words
 	if t.toDevice {
-		l.upload(t.device+devices.Addr(plain), t.host[plain:begin])
 		s.gather()
 		l.upload(t.device+devices.Addr(begin), s.staged)
 	} else {
-		l.download(t.host[plain:begin], t.device+devices.Addr(plain))
 		l.download(s.staged, t.device+devices.Addr(begin))
 		l.restores = append(l.restores, s)
 	}

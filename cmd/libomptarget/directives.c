@@ -57,14 +57,10 @@ uint32_t ferry_launch_versions;
 
 static inline int run_kernel(void *ident, void *caller, int64_t device, int32_t teams, int32_t threads, void *region_id,
                              const struct kernel_args *args) {
-  struct ferry_call call = {
-      .ident = ident,
-      .caller = caller,
-      .device = device,
-      .directive = FERRY_TARGET,
-      .region_id = region_id,
-      .shape = {.teams = {teams}, .threads = {threads}, .version = args->version},
-  };
+  struct ferry_call call;
+  begin_call(&call, FERRY_TARGET, ident, caller, device);
+  call.region_id = region_id;
+  call.shape.teams[0] = teams, call.shape.threads[0] = threads, call.shape.version = args->version;
   // Nothing more can be read of an unknown version, which Go refuses.
   if (args->version >= 32 || !(ferry_launch_versions >> args->version & 1)) return ferry_run(&call);
   call.maps =
@@ -89,6 +85,17 @@ int __tgt_target_kernel_nowait(void *ident, int64_t device, int32_t teams, int32
                                struct kernel_args *args, DEPENDENCES) {
   return run_kernel(ident, __builtin_return_address(0), device, teams, threads, region_id, args);
 }
+
+static inline void run_data(enum ferry_directive directive, bool nowait, void *ident, void *caller, int64_t device,
+                            struct ferry_maps maps) {
+  struct ferry_call call;
+  begin_call(&call, directive, ident, caller, device);
+  call.nowait = nowait, call.maps = maps;
+  ferry_run(&call);
+}
+
+#define RUN(DIRECTIVE, NOWAIT, IDENT, NAMES, MAPPERS) \
+  run_data(DIRECTIVE, NOWAIT, IDENT, __builtin_return_address(0), device, ROWS(NAMES, MAPPERS))
 
 // The forms without a mapper are those of clang 10 and before.
 #define DATA_ENTRY_POINTS(NAME, DIRECTIVE)                                                              \

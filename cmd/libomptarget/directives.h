@@ -8,12 +8,11 @@
 // libomp has resolved the dependences before it calls a nowait entry point.
 #define DEPENDENCES int32_t ndeps, void *deps, int32_t nnoalias, void *noalias
 
-// The arguments after MAPPERS set more fields of the call.
-#define RUN(DIRECTIVE, NOWAIT, IDENT, NAMES, MAPPERS, ...)                                         \
-  ferry_run(&(struct ferry_call){.ident = (IDENT),                                                 \
-                                 .caller = __builtin_return_address(0),                            \
-                                 .device = device,                                                 \
-                                 .directive = (DIRECTIVE),                                         \
-                                 .nowait = (NOWAIT),                                               \
-                                 .maps = {count, bases, begins, sizes, types, (NAMES), (MAPPERS)}, \
-                                 __VA_ARGS__})
+static inline void begin_call(struct ferry_call *call, enum ferry_directive directive, void *ident, void *caller,
+                              int64_t device) {
+  *call = ferry_blank_call;
+  call->directive = directive, call->ident = ident, call->caller = caller, call->device = device;
+}
+
+// The rows among an entry point's parameters.
+#define ROWS(NAMES, MAPPERS) ((struct ferry_maps){count, bases, begins, sizes, types, (NAMES), (MAPPERS)})

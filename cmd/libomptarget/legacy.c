@@ -9,15 +9,18 @@ static _Thread_local uint64_t next_trips;
 void __kmpc_push_target_tripcount(int64_t device, uint64_t trips) { next_trips = trips; }
 void __kmpc_push_target_tripcount_mapper(void *ident, int64_t device, uint64_t trips) { next_trips = trips; }
 
-static uint64_t take_trips(void) {
-  uint64_t trips = next_trips;
+static int launch(void *ident, void *caller, int64_t device, void *region_id, struct ferry_maps maps, uint32_t teams,
+                  uint32_t threads) {
+  struct ferry_call call;
+  begin_call(&call, FERRY_TARGET, ident, caller, device);
+  call.maps = maps, call.region_id = region_id, call.trips = next_trips;
+  call.shape = (struct ferry_shape){.teams = {teams}, .threads = {threads}, .version = 1};
   next_trips = 0;
-  return trips;
+  return ferry_run(&call);
 }
 
-#define LAUNCH(IDENT, NAMES, MAPPERS, TEAMS, THREADS)                                            \
-  RUN(FERRY_TARGET, false, IDENT, NAMES, MAPPERS, .region_id = region_id, .trips = take_trips(), \
-      .shape = {.teams = {TEAMS}, .threads = {THREADS}, .version = 1})
+#define LAUNCH(IDENT, NAMES, MAPPERS, TEAMS, THREADS) \
+  launch(IDENT, __builtin_return_address(0), device, region_id, ROWS(NAMES, MAPPERS), TEAMS, THREADS)
 
 // A nowait form only adds dependences, and may finish its work before it returns.
 #define LAUNCHES(NOWAIT, ...)                                                                                      \

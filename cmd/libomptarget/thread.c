@@ -12,6 +12,9 @@
 
 _Thread_local struct ferry_thread *ferry_self;
 
+// It is defined apart from its users, where the compiler would see the zeros.
+const struct ferry_call ferry_blank_call;
+
 // A thread that ends leaves its state, and with it its streams, to the next new one.
 // The list of states only grows, so it needs no lock.
 static _Atomic(struct ferry_thread *) states;

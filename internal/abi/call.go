@@ -82,12 +82,12 @@ func (c *Call) DropRuntimeRow(launch *clang.Launch) {
 	}
 }
 
-// SetArguments completes the call of a host device's kernel. Such a kernel has no use for the runtime's argument.
-func (c *Call) SetArguments(args []uint64, launch *clang.Launch) {
-	count := len(args)
-	for i, room := 0, raw.Slice[uint64](c.Args, count); i < count; i++ { // too few for a call of memmove
-		room[i] = args[i]
-	}
+// RoomForArguments returns an empty list in the place where the shim finds a kernel's own arguments.
+func (c *Call) RoomForArguments() []uint64 { return raw.Slice[uint64](c.Args, int(c.Maps.Count))[:0] }
+
+// SetArguments completes the call of a host device's kernel, whose own arguments are
+// the first count at Args. Such a kernel has no use for the runtime's.
+func (c *Call) SetArguments(count int, launch *clang.Launch) {
 	c.ArgCount, c.TakesPointers = uint64(count), launch.HostTakesPointers
 	switch launch.RuntimeArgument {
 	case clang.First:

@@ -34,9 +34,14 @@ func (c *Construct) acquire() *queue.Future {
 
 func (c *Construct) acquireItem(item int) *queue.Future {
 	// Insert reports an overlap itself, so an item that may create an entry
-	// starts with the cheaper lookup of its first byte.
+	// starts with the cheaper lookup of its first byte, unless join has just made that.
 	it := &c.list.Items[item]
-	found := c.at(it.Range.Begin)
+	var found *mapping.Entry
+	if it.Range.Begin == c.absent {
+		c.absent = 0
+	} else {
+		found = c.at(it.Range.Begin)
+	}
 	if found == nil && c.pass != mapping.StoragePass {
 		found = c.table.Find(it.Range)
 	}
@@ -63,6 +68,10 @@ func (c *Construct) acquireItem(item int) *queue.Future {
 
 // refer ties an item to an entry. It returns false if the entry is leaving.
 func (c *Construct) refer(item int, e *mapping.Entry, counts mapping.Refs) bool {
+	if c.holdsRecent(e, counts) {
+		c.places[item].use = c.recent
+		return true
+	}
 	it := &c.list.Items[item]
 	var err error
 	if c.places[item].use, err = c.retain(e, counts, it.Label); err == nil {
@@ -95,31 +104,30 @@ func (c *Construct) create(item int) bool {
 	c.places[item].use = c.addUse(e, spec.Refs, it.Label, true)
 	c.created++
 	if spec.Storage == mapping.Allocated {
-		if err := c.allocate(item, spec.Origin); err != nil {
+		if err := c.allocate(item, e, spec.Origin); err != nil {
 			e.Fail(err)
 		}
 	}
 	return true
 }
 
-// allocate gives storage to an item's new entry, or to the item itself if it is private.
-func (c *Construct) allocate(item int, origin *mapping.Origin) (err error) {
+// allocate gives storage to an item's new entry, or to the item itself if it is private and has none.
+func (c *Construct) allocate(item int, e *mapping.Entry, origin *mapping.Origin) error {
 	if c.Site != nil {
-		return c.allocateObserved(item, origin)
+		return c.allocateObserved(item, e, origin)
 	}
-	_, err = c.allocateBlock(item, origin)
+	_, err := c.allocateBlock(item, e, origin)
 	return err
 }
 
-func (c *Construct) allocateBlock(item int, origin *mapping.Origin) (first devices.Addr, _ error) {
+func (c *Construct) allocateBlock(item int, e *mapping.Entry, origin *mapping.Origin) (first devices.Addr, _ error) {
 	it := &c.list.Items[item]
 	size, offset := mapping.Block(it.Base, it.Range)
 	block, err := c.lane.Alloc(size)
 	if err != nil {
 		return 0, c.failOn(it.Label, it.Range, "allocate", err)
 	}
-	first = block + devices.Addr(offset)
-	if e := c.entryOf(item); e != nil {
+	if first = block + devices.Addr(offset); e != nil {
 		e.Place(first)
 	} else {
 		c.places[item].device = first

@@ -19,19 +19,17 @@ type attachment struct {
 func (c *Construct) resolveLinks() {
 	for i := range c.list.Links {
 		l, holder, target := &c.list.Links[i], int32(none), int32(none)
-		pointee := mapping.Range{Begin: l.Pointee, End: l.Pointee}
-		switch private := c.list.PrivateHolder(l); {
+		switch {
 		case l.Item != none:
 			target, holder = c.places[l.Item].use, c.places[l.Item+1].use
-		case private != none && c.places[private].device != 0:
-			if target = c.pin(c.find(pointee), l.Label); target != none {
-				c.attachments = append(c.attachments, attachment{int32(i), none, target, attach})
-			}
-			continue
+		case c.list.Types.Has(mapping.Private) && c.resolvePrivate(i):
 		case mapping.Attaches(l.Type, c.created > 0): // otherwise no end can be new, which spares the lookups
-			if holder = c.pin(c.at(l.Slot.Begin), l.Label); holder != none {
-				target = c.pin(c.find(pointee), l.Label)
+			if e := c.at(l.Slot.Begin); e != nil {
+				holder, target = c.pin(e, l.Label), c.pinPointee(l)
 			}
+		}
+		if holder == none {
+			continue
 		}
 		switch l.OnAttach(c.entryAt(holder), c.entryAt(target), c.isNew(holder), c.isNew(target)) {
 		case mapping.WritePointer:
@@ -43,6 +41,23 @@ func (c *Construct) resolveLinks() {
 		case mapping.LeavePointer:
 		}
 	}
+}
+
+// resolvePrivate reports whether a link's pointer is in the kernel's private storage.
+func (c *Construct) resolvePrivate(link int) bool {
+	l := &c.list.Links[link]
+	item := c.list.PrivateHolder(l)
+	if item == none || c.places[item].device == 0 {
+		return false
+	}
+	if target := c.pinPointee(l); target != none {
+		c.attachments = append(c.attachments, attachment{int32(link), none, target, attach})
+	}
+	return true
+}
+
+func (c *Construct) pinPointee(l *mapping.Link) int32 {
+	return c.pin(c.find(mapping.Range{Begin: l.Pointee, End: l.Pointee}), l.Label)
 }
 
 // pin returns a use of e that counts nothing, or none if e is nil or leaving.

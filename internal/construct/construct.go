@@ -3,6 +3,8 @@
 package construct
 
 import (
+	"slices"
+
 	"github.com/ferry/ferry/actors"
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/raw"
@@ -46,12 +48,11 @@ type Construct struct {
 	unified   bool // unified shared memory
 	lane      *queue.Lane
 
-	step   step
-	cursor int // progress within the step
-	err    error
-	// joined holds the entries that the join step took, until they become uses.
-	joined  []*mapping.Entry
+	step    step
+	cursor  int // progress within the step
+	err     error
 	hasList bool
+	absent  mapping.HostAddr // an address at which the join step found nothing, or 0
 
 	list        mapping.List
 	places      []place // by item
@@ -63,6 +64,7 @@ type Construct struct {
 	prefetch prefetch
 
 	endDirective, endKernel func(error)
+	joined                  joined
 }
 
 // Around is a pair of operations. After runs if Before has succeeded, however the kernel ends.
@@ -95,7 +97,7 @@ func (c *Construct) Reset(directive mapping.Directive, device *actors.Device, so
 	}
 	c.directive, c.device, c.table, c.source, c.unified = directive, device, device.Table(), source, unified
 	c.Launch.Args, c.CallerRuns, c.Rows.Count, c.Around, c.Site = c.Launch.Args[:0], false, noRows, nil, nil
-	c.step, c.cursor, c.err, c.hasList = stepJoin, 0, nil, false
+	c.step, c.cursor, c.err, c.hasList, c.absent = stepJoin, 0, nil, false, 0
 }
 
 // MakeList has the Source add its items now, for a caller whose rows do not last as long as the construct.
@@ -110,21 +112,17 @@ func (c *Construct) MakeList() {
 		c.list.Reset(c.directive, readPointer)
 		c.fail(err)
 	}
-	for range c.list.Items {
-		p := raw.Extend(&c.places)
-		p.use, p.device = none, 0
+	places := slices.Grow(c.places, len(c.list.Items))[:len(c.list.Items)]
+	for i := range places {
+		places[i].use, places[i].device = none, 0
 	}
+	c.places = places
 }
 
 func readPointer(at mapping.HostAddr) mapping.HostAddr { return *raw.Pointer[mapping.HostAddr](at) }
 
 // entryOf returns the entry of an item, or nil.
-func (c *Construct) entryOf(item int) *mapping.Entry {
-	if item < 0 {
-		return nil
-	}
-	return c.entryAt(c.places[item].use)
-}
+func (c *Construct) entryOf(item int) *mapping.Entry { return c.entryAt(c.places[item].use) }
 
 // DeviceBase returns the device address that corresponds to the base of a ReturnParam item
 // after an EnterData, or of any item during a Region's kernel. What is not mapped keeps its host address.

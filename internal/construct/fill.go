@@ -14,11 +14,11 @@ import (
 func (c *Construct) fill() {
 	c.planFills(len(c.list.Items))
 	c.resolveLinks()
-	if c.writesOnlyNewEntries = !c.writesOlderEntries(); c.writesOnlyNewEntries {
+	if c.writesOnlyNewEntries = !c.writesOlderEntries(); c.writesOnlyNewEntries && len(c.attachments) > 0 {
 		c.planAttachments()
 	}
 	c.issuePlanned()
-	if c.goTo(stepAwaitFill); c.markFill() {
+	if c.goTo(stepAwaitFill); !c.CallerRuns && c.markFill() {
 		c.goTo(stepAwaitOthers)
 	}
 }
@@ -30,16 +30,18 @@ func (c *Construct) fillBefore(item int) {
 }
 
 func (c *Construct) planFills(end int) {
-	for ; c.filledItems < end; c.filledItems++ {
-		switch i, it := c.filledItems, &c.list.Items[c.filledItems]; {
-		case c.places[i].use != none:
-			if c.uses[c.places[i].use].isNew && mapping.CopiesIn(it.Type, true) {
+	items, places := c.list.Items[:end], c.places[:end]
+	for i := c.filledItems; i < end; i++ {
+		switch t, use := items[i].Type, places[i].use; {
+		case use != none:
+			if mapping.CopiesIn(t, true) && c.uses[use].isNew {
 				c.planCopy(i, upload)
 			}
-		case it.Type.Has(mapping.Private) && c.directive == mapping.Region && c.err == nil:
+		case t.Has(mapping.Private) && c.directive == mapping.Region && c.err == nil:
 			c.fillPrivate(i)
 		}
 	}
+	c.filledItems = end
 }
 
 func (c *Construct) issuePlanned() {
@@ -76,7 +78,7 @@ func (c *Construct) fillPrivate(item int) {
 		return
 	}
 	origin := c.source.Origin(it.Label, it.Range)
-	if c.allocate(item, origin) != nil || !mapping.CopiesIn(it.Type, true) {
+	if c.allocate(item, nil, origin) != nil || !mapping.CopiesIn(it.Type, true) {
 		return
 	}
 	device := c.places[item].device
@@ -173,14 +175,13 @@ func (c *Construct) awaitOthers() *queue.Future {
 		c.goTo(stepUnwind)
 	case c.directive == mapping.Region:
 		c.setArguments()
-		c.goTo(stepBeforeKernel)
+		c.goToKernel()
 	default:
 		c.keepReturnedAddresses()
 		for i := range c.uses {
 			c.uses[i].held = mapping.Pin // the counts stay
 		}
 		c.letGo()
-		c.goTo(stepRetire)
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"unsafe"
 
+	"github.com/ferry/ferry/internal/raw"
 	"github.com/ferry/ferry/mapping"
 )
 
@@ -27,64 +28,84 @@ const joinedRefs = mapping.Dynamic | mapping.Pin
 // steps take over, and keep what has been joined so far.
 func (c *Construct) join() {
 	c.step = stepNormalize
-	n := c.Rows.Count
-	if uint(n) > maxJoinedRows || c.Site != nil {
+	rows := &c.Rows
+	if uint(rows.Count) > maxJoinedRows || c.Site != nil {
 		return
 	}
-	bases, begins, sizes, types := unsafe.Slice(c.Rows.Bases, n), unsafe.Slice(c.Rows.Begins, n), unsafe.Slice(c.Rows.Sizes, n), unsafe.Slice(c.Rows.Types, n)
-	if cap(c.Launch.Args) < n {
-		c.Launch.Args = make([]uint64, 0, n)
-	}
-	args, count := c.Launch.Args[:n], 0
-	for row, word := range types {
-		t, arg := mapping.Type(word), bases[row]
+	for row := range rows.Count {
+		t, arg := mapping.Type(word(rows.Types, row)), word(rows.Bases, row)
 		switch mapping.WhenPresent(t) {
-		case mapping.NeedsReference:
-			begin := mapping.HostAddr(begins[row])
-			if mapping.IsNull(mapping.HostAddr(arg), begin) {
-				break
-			}
-			e := c.table.At(begin)
-			if e == nil || sizes[row] > uint64(e.Range().End-begin) || !c.joinOnce(e) {
-				return
-			}
-			arg = uint64(e.Translate(mapping.HostAddr(arg)))
-		case mapping.NeedsValue:
 		case mapping.NeedsNothing:
 			continue
 		case mapping.NeedsList:
 			return
+		case mapping.NeedsReference:
+			begin := mapping.HostAddr(word(rows.Begins, row))
+			if mapping.IsNull(mapping.HostAddr(arg), begin) {
+				break
+			}
+			e := c.table.At(begin)
+			if e == nil {
+				c.absent = begin
+				return
+			} else if word(rows.Sizes, row) > uint64(e.Range().End-begin) {
+				return
+			} else if !c.joined.has(e) {
+				if !e.Join() {
+					return
+				}
+				c.joined.add(e)
+			}
+			arg = uint64(e.Translate(mapping.HostAddr(arg)))
 		}
 		if t.Has(mapping.TargetParam) {
-			args[count] = arg
-			count++
+			*raw.Extend(&c.Launch.Args) = arg
 		}
 	}
-	if c.Launch.Args, c.step = c.Launch.Args[:count], stepBeforeKernel; c.CallerRuns && c.Around == nil {
-		c.step = stepCallersKernel
-	}
+	c.goToKernel()
 }
 
-func (c *Construct) joinOnce(e *mapping.Entry) bool {
-	if slices.Contains(c.joined, e) {
-		return true
+// word reads a column. Making slices of the four would cost as much as joining a row.
+func word(column *uint64, row int) uint64 {
+	return *(*uint64)(unsafe.Add(unsafe.Pointer(column), 8*row))
+}
+
+// joined holds the entries that the join step has taken, until they are left or become uses.
+type joined struct {
+	count   uint
+	entries [maxJoinedRows]*mapping.Entry
+}
+
+func (j *joined) has(e *mapping.Entry) bool {
+	for i := range j.count {
+		if j.entries[i%maxJoinedRows] == e {
+			return true
+		}
 	}
-	joined := e.Join()
-	if joined {
-		c.joined = append(c.joined, e)
-	}
-	return joined
+	return false
+}
+
+func (j *joined) add(e *mapping.Entry) {
+	j.entries[j.count%maxJoinedRows] = e
+	j.count++
+}
+
+func (j *joined) last() *mapping.Entry { return j.entries[(j.count-1)%maxJoinedRows] }
+
+// dropLast also lets go of the Go memory that the entry keeps alive.
+func (j *joined) dropLast() {
+	j.count--
+	j.entries[j.count%maxJoinedRows] = nil
 }
 
 // leave gives back the references of a region that has no list. Ending a mapping may take
 // a copy, so at a reference that is the last it makes the list after all.
 func (c *Construct) leave() {
-	n := len(c.joined)
-	for n > 0 && c.joined[n-1].Leave() {
-		n--
-	}
-	if c.joined, c.step = c.joined[:n], stepEnded; n > 0 {
-		c.step = stepRelease
+	for c.step = stepEnded; c.joined.count > 0; c.joined.dropLast() {
+		if !c.joined.last().Leave() {
+			c.step = stepRelease
+			return
+		}
 	}
 }
 
@@ -100,8 +121,7 @@ func (c *Construct) matchJoined() {
 }
 
 func (c *Construct) adoptJoined() {
-	for _, e := range c.joined {
-		c.addUse(e, joinedRefs, 0, false)
+	for ; c.joined.count > 0; c.joined.dropLast() {
+		c.addUse(c.joined.last(), joinedRefs, 0, false)
 	}
-	c.joined = c.joined[:0]
 }

@@ -6,10 +6,19 @@ import (
 )
 
 func (c *Construct) setArguments() {
+	args := c.Launch.Args[:0] // the join step may have begun them
 	for i := range c.list.Items {
 		if c.list.Items[i].Type.Has(mapping.TargetParam) {
-			c.Launch.Args = append(c.Launch.Args, c.DeviceBase(i))
+			args = append(args, c.DeviceBase(i))
 		}
+	}
+	c.Launch.Args = args
+}
+
+// goToKernel passes over the steps before the kernel that have nothing to do.
+func (c *Construct) goToKernel() {
+	if c.step = stepBeforeKernel; c.CallerRuns && c.Around == nil && c.Site == nil {
+		c.step = stepCallersKernel
 	}
 }
 

@@ -67,9 +67,12 @@ func (c *Construct) planMotion() {
 }
 
 func (c *Construct) chooseDrops() {
+	var previous *mapping.Entry
 	for i := range c.places {
-		if use := c.places[i].use; use != none {
-			c.uses[use].drop |= c.list.Drops(i, c.uses[use].entry, c.entryOf(i-1))
+		e := c.entryOf(i)
+		if e != nil {
+			c.uses[c.places[i].use].drop |= c.list.Drops(i, e, previous)
 		}
+		previous = e
 	}
 }

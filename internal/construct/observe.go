@@ -43,11 +43,11 @@ func (c *Construct) noteItems(kind event.Kind) {
 	}
 }
 
-func (c *Construct) allocateObserved(item int, origin *mapping.Origin) error {
+func (c *Construct) allocateObserved(item int, entry *mapping.Entry, origin *mapping.Origin) error {
 	host := c.list.Items[item].Range
-	e := &event.Event{Kind: event.Allocate, Name: origin.String(), Host: host, Size: host.Size(), Entry: c.entryOf(item)}
+	e := &event.Event{Kind: event.Allocate, Name: origin.String(), Host: host, Size: host.Size(), Entry: entry}
 	return c.Site.During(e, func() (err error) {
-		e.Device, err = c.allocateBlock(item, origin)
+		e.Device, err = c.allocateBlock(item, entry, origin)
 		return err
 	})
 }

@@ -31,7 +31,7 @@ const maxPrefetched = 128 << 10
 
 // markFill reports whether the kernel can follow the uploads with no wait between them.
 func (c *Construct) markFill() bool {
-	if c.directive != mapping.Region || c.CallerRuns || !c.writesOnlyNewEntries || c.awaitsOthers || c.err != nil || c.Site != nil || c.Around != nil {
+	if c.directive != mapping.Region || !c.writesOnlyNewEntries || c.awaitsOthers || c.err != nil || c.Site != nil || c.Around != nil {
 		return false
 	}
 	mark := c.lane.Mark()
@@ -85,7 +85,7 @@ func (c *Construct) prefetchResults() {
 func (c *Construct) deliverPrefetched(item int) bool {
 	use := c.places[item].use
 	u := &c.uses[use]
-	if len(c.prefetch.fetched) == 0 || !u.released.Early || !u.released.Last || c.prefetch.fetched[use].bytes == nil {
+	if !u.released.Early || !u.released.Last || c.prefetch.fetched[use].bytes == nil {
 		return false
 	}
 	if f, span := &c.prefetch.fetched[use], c.list.Items[item].Moved(u.entry); span.Size() > 0 {

@@ -66,7 +66,12 @@ func (c *Construct) Run(stream Stream) (Outcome, error) {
 	case stepJoin:
 		c.join()
 	case stepCallersKernel:
-		if c.step = stepAfterKernel; c.Around == nil && !c.hasList {
+		switch {
+		case c.Around != nil || c.Site != nil:
+			c.step = stepAfterKernel
+		case c.hasList:
+			c.step = stepRelease
+		default:
 			c.leave()
 		}
 	}
@@ -98,8 +103,13 @@ func (c *Construct) Advance(lane *queue.Lane) (*queue.Future, error) {
 
 // takeSteps goes on until the construct must wait, rests, or has panicked.
 func (c *Construct) takeSteps() (wait *queue.Future) {
-	defer c.unwindPanic()
-	for wait == nil {
+	panicking := true
+	defer func() {
+		if panicking { // asking recover each time would cost as much as a step
+			c.unwindPanic(recover())
+		}
+	}()
+	for wait == nil && c.step != stepCallersKernel && c.step != stepEnded {
 		switch c.step {
 		case stepJoin:
 			c.join()
@@ -135,10 +145,9 @@ func (c *Construct) takeSteps() (wait *queue.Future) {
 			wait = c.unwind()
 		case stepRetire:
 			wait = c.retire()
-		case stepCallersKernel, stepEnded:
-			return nil
 		}
 	}
+	panicking = false
 	return wait
 }
 
@@ -152,19 +161,17 @@ func (c *Construct) goOn(next step) {
 	c.goTo(next)
 }
 
-// unwindPanic must be deferred. A lane turns its driver's panics into errors, so this one came
-// from an observer or from the Source, and neither is called again.
-func (c *Construct) unwindPanic() {
-	if value := recover(); value != nil {
-		c.fail(&queue.PanicError{Value: value, Stack: debug.Stack()})
-		switch c.Site = nil; {
-		case c.step == stepUnwind:
-			c.goTo(stepEnded) // trying again would never end
-		case c.Around != nil && stepLaunch <= c.step && c.step < stepAfterKernel:
-			c.goTo(stepDevicesKernel)
-		default:
-			c.goTo(stepUnwind)
-		}
+// unwindPanic takes what recover gave. A lane turns its driver's panics into errors, so
+// this one came from an observer or from the Source, and neither is called again.
+func (c *Construct) unwindPanic(value any) {
+	c.fail(&queue.PanicError{Value: value, Stack: debug.Stack()})
+	switch c.Site = nil; {
+	case c.step == stepUnwind:
+		c.goTo(stepEnded) // trying again would never end
+	case c.Around != nil && stepLaunch <= c.step && c.step < stepAfterKernel:
+		c.goTo(stepDevicesKernel)
+	default:
+		c.goTo(stepUnwind)
 	}
 }
 

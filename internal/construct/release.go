@@ -15,38 +15,38 @@ func (c *Construct) release() {
 			return
 		}
 	}
-	types := c.list.Types
-	mayCopy, copiesAnyway := mapping.CopiesOut(types, true), mapping.CopiesOut(types, false)
+	mayCopy, copiesAnyway := mapping.CopiesOut(c.list.Types, true), mapping.CopiesOut(c.list.Types, false)
 	// The pins stay for a copy that always asks for, and for an ExitData to be undone.
 	// Observers, too, may read the storage of an entry that has just been released.
 	keepPins := copiesAnyway || mayCopy && c.directive == mapping.ExitData || c.Site != nil
-	for i := 0; mayCopy && i < len(c.places); i++ {
-		if use := c.places[i].use; use != none && mapping.CopiesOut(c.list.Items[i].Type, true) {
-			c.uses[use].mayCopyOut = true
+	items, places, uses := c.list.Items, c.places[:len(c.list.Items)], c.uses
+	for i := 0; mayCopy && i < len(items); i++ {
+		if use := places[i].use; use != none && mapping.CopiesOut(items[i].Type, true) {
+			uses[use].mayCopyOut = true
 		}
 	}
-	anyLast := false
-	for i := range c.uses {
-		u := &c.uses[i]
-		refs := u.held | u.drop
-		if keepPins {
-			refs &^= mapping.Pin
-		}
-		if u.mayCopyOut || keepPins {
+	copies := copiesAnyway
+	for i := range uses {
+		u := &uses[i]
+		switch refs := u.held | u.drop; {
+		case keepPins:
+			u.released = u.entry.Drain(refs &^ mapping.Pin)
+		case u.mayCopyOut:
 			u.released = u.entry.Drain(refs)
-		} else {
+		default:
 			u.released = u.entry.Release(refs)
 		}
 		u.held = mapping.Pin &^ u.released.Taken
-		anyLast = anyLast || u.released.Last
+		copies = copies || u.mayCopyOut && u.released.Last
 	}
 	if c.Site != nil {
 		c.noteItems(event.Unmapped)
 	}
-	for i := 0; mapping.CopiesOut(types, anyLast) && i < len(c.places); i++ {
-		use := c.places[i].use
-		if use != none && mapping.CopiesOut(c.list.Items[i].Type, c.uses[use].released.Last) && !c.deliverPrefetched(i) {
-			c.planCopy(i, download)
+	for i := 0; copies && i < len(items); i++ {
+		if use := places[i].use; use != none && mapping.CopiesOut(items[i].Type, uses[use].released.Last) {
+			if len(c.prefetch.fetched) == 0 || !c.deliverPrefetched(i) {
+				c.planCopy(i, download)
+			}
 		}
 	}
 	if c.prefetch.filled != nil {
@@ -64,12 +64,12 @@ func (c *Construct) copy() *queue.Future {
 		c.goTo(stepUnwind)
 	default:
 		c.letGo()
-		c.goTo(stepRetire)
+		return c.retire()
 	}
 	return wait
 }
 
-// letGo gives back all that the construct still holds.
+// letGo gives back all that the construct still holds, which leaves only stepRetire.
 func (c *Construct) letGo() {
 	for i := range c.uses {
 		u := &c.uses[i]
@@ -82,6 +82,7 @@ func (c *Construct) letGo() {
 		}
 		u.held = 0
 	}
+	c.goTo(stepRetire)
 }
 
 // retire comes after all the entries are Gone, when one write to a shard drops many.
@@ -100,13 +101,15 @@ func (c *Construct) retire() *queue.Future {
 	if c.hasList && c.list.Types.Has(mapping.Private) {
 		c.freePrivate()
 	}
-	wait, _ := c.sync("free")
-	if wait == nil {
-		c.endEvent(&c.endKernel)
-		c.endEvent(&c.endDirective)
-		c.goTo(stepEnded)
+	if c.lane.Err() != nil {
+		if wait, _ := c.sync("free"); wait != nil {
+			return wait
+		}
 	}
-	return wait
+	c.endEvent(&c.endKernel)
+	c.endEvent(&c.endDirective)
+	c.goTo(stepEnded)
+	return nil
 }
 
 func (c *Construct) retireEntry(u *use) {

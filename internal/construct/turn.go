@@ -97,8 +97,10 @@ func (c *Construct) endBatch() *queue.Future {
 func (c *Construct) endTurns() {
 	for i := c.ordering.next; i < len(c.updates); i++ {
 		if u := &c.uses[c.updates[i].use]; u.turn == turnHeld {
-			c.ordering.service.End(probe.EntryService, u.entry.Origin().String())
-			u.turn, c.ordering.service = turnOver, 0
+			if u.turn = turnOver; c.ordering.service != 0 {
+				c.ordering.service.End(probe.EntryService, u.entry.Origin().String())
+				c.ordering.service = 0
+			}
 			c.device.EndTurn(u.entry)
 		}
 	}

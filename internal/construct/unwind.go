@@ -25,7 +25,6 @@ func (c *Construct) unwind() *queue.Future {
 		}
 	}
 	c.letGo()
-	c.goTo(stepRetire)
 	return nil
 }
 

@@ -34,7 +34,7 @@ func (c *Construct) planCopy(item int, kind updateKind) {
 	it, use := &c.list.Items[item], c.places[item].use
 	u := &c.uses[use]
 	span := it.Moved(u.entry)
-	if span.Size() == 0 || u.entry.Err() != nil {
+	if span.Size() == 0 || c.err != nil && u.entry.Err() != nil {
 		return
 	}
 	if u.lastUpdate != none {

@@ -69,6 +69,11 @@ func (s *useSet) addUse(e *mapping.Entry, held mapping.Refs, label uintptr, isNe
 	return int32(len(s.uses) - 1)
 }
 
+// holdsRecent reports whether the last lookup found e, of which the construct holds a pin and the given counts.
+func (s *useSet) holdsRecent(e *mapping.Entry, counts mapping.Refs) bool {
+	return int(s.recent) < len(s.uses) && s.uses[s.recent].entry == e && (counts|mapping.Pin)&^s.uses[s.recent].held == 0
+}
+
 // entryAt returns the entry of a use, or nil for none.
 func (s *useSet) entryAt(use int32) *mapping.Entry {
 	if use == none {

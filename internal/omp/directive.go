@@ -1,6 +1,8 @@
 package omp
 
 import (
+	"slices"
+
 	"github.com/ferry/ferry/internal/abi"
 	"github.com/ferry/ferry/internal/abi/clang"
 	"github.com/ferry/ferry/internal/construct"
@@ -41,13 +43,15 @@ func (r *Runtime) Do(call *abi.Call) Status {
 		}
 		switch outcome, err := d.Run(ownStream{d}); {
 		case outcome == construct.KernelDue:
-			call.SetArguments(d.Launch.Args, d.launch)
+			call.SetArguments(len(d.Launch.Args), d.launch)
 			t.depth++
 			return OK
 		case outcome == construct.Failed:
 			return d.fatal(err)
 		case d.next.run == 0:
-			d.returnAddresses(call)
+			if d.kind == abi.DataBegin && len(d.returns) > 0 {
+				d.returnAddresses(call)
+			}
 			return OK
 		}
 	}
@@ -76,7 +80,11 @@ func (d *directive) prepareRegion(call *abi.Call) error {
 		d.Rows.Count, d.Rows.Bases, d.Rows.Begins = int(m.Count), raw.Pointer[uint64](m.Bases), raw.Pointer[uint64](m.Begins)
 		d.Rows.Sizes, d.Rows.Types = raw.Pointer[uint64](m.Sizes), raw.Pointer[uint64](m.Types)
 	}
-	if d.CallerRuns = call.Entry != 0; !d.CallerRuns {
+	if d.CallerRuns = call.Entry != 0; d.CallerRuns {
+		d.Launch.Args = call.RoomForArguments()
+	} else {
+		d.arguments = slices.Grow(d.arguments, int(call.Maps.Count))
+		d.Launch.Args = d.arguments
 		d.region = platform.Region{Kernel: d.Kernel, Launch: d.launch, Fallback: call.Shape.Fallback}
 		d.Kernel = &d.region
 		d.setShape(call)

@@ -90,7 +90,7 @@ func (r *Runtime) Disassociate(caller Caller, address mapping.HostAddr, number i
 			e.Host, e.Device, e.Size = entry.Range(), entry.Translate(address), entry.Range().Size()
 		}
 		err = r.site(caller, routine, d).During(e, func() error { return d.Disassociate(address) })
-		if err != nil && e.Size > 0 && entry.State().Hold() > 0 { // scripts match LLVM's words
+		if err != nil && entry != nil && entry.State().Hold() > 0 { // scripts match LLVM's words
 			return r.failed("Trying to disassociate a pointer with a non-zero hold reference count: "+routine, err)
 		}
 	}

@@ -16,9 +16,6 @@ type returnParam struct{ row, item int }
 
 // returnAddresses ends a target data's beginning.
 func (d *directive) returnAddresses(call *abi.Call) {
-	if call.Directive != abi.DataBegin {
-		return
-	}
 	bases, _, _, types := call.Maps.Columns()
 	for _, p := range d.returns {
 		if mapping.Type(types[p.row]).Has(mapping.PtrAndObj) {

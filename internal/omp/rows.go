@@ -18,41 +18,53 @@ type rowCursor struct {
 
 // AddItems implements construct.Source.
 func (d *directive) AddItems(list *mapping.List) error {
-	call := d.call
 	d.returns = d.returns[:0]
-	bases, begins, sizes, types := call.Maps.Columns()
+	maps := &d.call.Maps
+	bases, begins, sizes, types := maps.Columns()
+	special := mapping.Type(abi.NonContiguous) | mapping.ReturnParam
+	if d.runtime.settings.AttachAlways {
+		special |= mapping.Attach
+	}
 	var row mapping.Row
 	for i := d.next.row; i < len(bases); i++ {
 		row.Base, row.Begin, row.Size = mapping.HostAddr(bases[i]), mapping.HostAddr(begins[i]), sizes[i]
-		row.Type, row.Label = mapping.Type(types[i]), call.Maps.Name(i)
-		if types[i]&abi.NonContiguous != 0 && call.Directive == abi.DataUpdate {
+		row.Type, row.Label = mapping.Type(types[i]), maps.Name(i)
+		switch {
+		case !row.Type.Has(special) && !maps.HasMapper(i):
+			list.Add(&row)
+		case row.Type.Has(abi.NonContiguous) && d.kind == abi.DataUpdate:
 			if err := d.addSection(list, i, &row); err != nil || d.next.run != 0 {
 				return err
 			}
-			continue
-		}
-		if row.Type.Has(mapping.Attach) && d.runtime.settings.AttachAlways {
-			row.Type |= mapping.Always
-		}
-		var components []mapping.Row
-		hasMapper := call.Maps.HasMapper(i)
-		if hasMapper {
-			components = asRows(call.ComponentsOf(i))
-		}
-		if call.Directive == abi.DataEnd && row.Type.Has(mapping.ReturnParam) && row.Type.Has(mapping.PtrAndObj) {
-			d.recoverBase(call.Maps.PlaceOf(i), &row, components)
-		}
-		var item int
-		if hasMapper {
-			item = list.AddMapped(&row, components)
-		} else {
-			item = list.Add(&row)
-		}
-		if row.Type.Has(mapping.ReturnParam) && call.Directive == abi.DataBegin {
-			d.returns = append(d.returns, returnParam{i, item})
+		default:
+			d.addSpecial(list, i, &row)
 		}
 	}
 	return nil
+}
+
+// addSpecial adds a row that has a mapper, returns an address, or depends on a setting.
+func (d *directive) addSpecial(list *mapping.List, i int, row *mapping.Row) {
+	if row.Type.Has(mapping.Attach) && d.runtime.settings.AttachAlways {
+		row.Type |= mapping.Always
+	}
+	var components []mapping.Row
+	hasMapper := d.call.Maps.HasMapper(i)
+	if hasMapper {
+		components = asRows(d.call.ComponentsOf(i))
+	}
+	if d.kind == abi.DataEnd && row.Type.Has(mapping.ReturnParam) && row.Type.Has(mapping.PtrAndObj) {
+		d.recoverBase(d.call.Maps.PlaceOf(i), row, components)
+	}
+	var item int
+	if hasMapper {
+		item = list.AddMapped(row, components)
+	} else {
+		item = list.Add(row)
+	}
+	if row.Type.Has(mapping.ReturnParam) && d.kind == abi.DataBegin {
+		d.returns = append(d.returns, returnParam{i, item})
+	}
 }
 
 // addSection adds a row for each run of a strided section, or sets the cursor at the first that has no room.

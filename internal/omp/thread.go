@@ -61,11 +61,12 @@ type directive struct {
 	kind          abi.Directive
 	ident, caller uintptr
 
-	next    rowCursor
-	returns []returnParam
-	launch  *clang.Launch
-	region  platform.Region // the kernel, if a queue launches it
-	recent  recent
+	next      rowCursor
+	returns   []returnParam
+	arguments []uint64 // empty, with room for those of a kernel that a queue launches
+	launch    *clang.Launch
+	region    platform.Region // the kernel, if a queue launches it
+	recent    recent
 }
 
 // ownStream is the stream that a directive's thread has on its device.
