@@ -191,13 +191,14 @@ func WhenPresent(t Type) Need {
 //
 // No compiler passes the alignment. It divides the base, and nothing within r needs more than
 // r's own size, as no type is smaller than its alignment. A variable that asks for more than
-// its size gets that rounded up to a power of two, or a cache line. LLVM honours 16 bytes only.
+// its size gets that rounded up to a power of two, or a cache line. So does a struct of up to
+// 256 bytes, whichever members are mapped. LLVM honours 16 bytes only.
 //
 // OpenMP 5.2, section 1.4.2. Script: alignment.
 func Block(base HostAddr, r Range) (size, offset uint64) {
 	most := max(r.Size(), 64)
-	if r.Begin == base {
-		most = 2*most - 1
+	if extent := uint64(r.End - base); r.Begin == base || extent <= 256 {
+		most = 2*max(extent, 64) - 1
 	}
 	align := max(uint64(1)<<min(bits.TrailingZeros64(uint64(base)|devices.MaxAlign), bits.Len64(most)-1), 16)
 	offset = uint64(r.Begin) & (align - 1)

@@ -29,6 +29,12 @@ func (m *Maps) Columns() (bases, begins []uintptr, sizes, types []uint64) {
 	return raw.Slice[uintptr](m.Bases, n), raw.Slice[uintptr](m.Begins, n), raw.Slice[uint64](m.Sizes, n), raw.Slice[uint64](m.Types, n)
 }
 
+// Row returns one element of each of the Columns.
+func (m *Maps) Row(i int) (base, begin, size, bits uint64) {
+	at := uintptr(i) * 8
+	return *raw.Pointer[uint64](m.Bases+at), *raw.Pointer[uint64](m.Begins+at), *raw.Pointer[uint64](m.Sizes+at), *raw.Pointer[uint64](m.Types+at)
+}
+
 // Name returns the address of row i's map name, or 0.
 func (m *Maps) Name(i int) uintptr { return optional(m.Names, i) }
 

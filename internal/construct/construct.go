@@ -3,8 +3,6 @@
 package construct
 
 import (
-	"slices"
-
 	"github.com/ferry/ferry/actors"
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/raw"
@@ -112,7 +110,10 @@ func (c *Construct) MakeList() {
 		c.list.Reset(c.directive, readPointer)
 		c.fail(err)
 	}
-	places := slices.Grow(c.places, len(c.list.Items))[:len(c.list.Items)]
+	if cap(c.places) < len(c.list.Items) {
+		c.places = make([]place, cap(c.list.Items))
+	}
+	places := c.places[:len(c.list.Items)]
 	for i := range places {
 		places[i].use, places[i].device = none, 0
 	}

@@ -176,8 +176,9 @@ func (c *Construct) unwindPanic(value any) {
 }
 
 func (c *Construct) normalize() {
-	c.MakeList()
-	c.adoptJoined()
+	if c.MakeList(); c.joined.count > 0 {
+		c.adoptJoined()
+	}
 	if c.Site != nil {
 		c.beginDirective()
 	}

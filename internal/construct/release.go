@@ -106,8 +106,10 @@ func (c *Construct) retire() *queue.Future {
 			return wait
 		}
 	}
-	c.endEvent(&c.endKernel)
-	c.endEvent(&c.endDirective)
+	if c.endDirective != nil {
+		c.endEvent(&c.endKernel)
+		c.endEvent(&c.endDirective)
+	}
 	c.goTo(stepEnded)
 	return nil
 }

@@ -95,8 +95,8 @@ func (c *Construct) endBatch() *queue.Future {
 }
 
 func (c *Construct) endTurns() {
-	for i := c.ordering.next; i < len(c.updates); i++ {
-		if u := &c.uses[c.updates[i].use]; u.turn == turnHeld {
+	for i, rest := 0, c.updates[c.ordering.next:]; i < len(rest); i++ {
+		if u := &c.uses[rest[i].use]; u.turn == turnHeld {
 			if u.turn = turnOver; c.ordering.service != 0 {
 				c.ordering.service.End(probe.EntryService, u.entry.Origin().String())
 				c.ordering.service = 0

@@ -20,15 +20,14 @@ type rowCursor struct {
 func (d *directive) AddItems(list *mapping.List) error {
 	d.returns = d.returns[:0]
 	maps := &d.call.Maps
-	bases, begins, sizes, types := maps.Columns()
 	special := mapping.Type(abi.NonContiguous) | mapping.ReturnParam
 	if d.runtime.settings.AttachAlways {
 		special |= mapping.Attach
 	}
 	var row mapping.Row
-	for i := d.next.row; i < len(bases); i++ {
-		row.Base, row.Begin, row.Size = mapping.HostAddr(bases[i]), mapping.HostAddr(begins[i]), sizes[i]
-		row.Type, row.Label = mapping.Type(types[i]), maps.Name(i)
+	for i := d.next.row; i < int(maps.Count); i++ {
+		base, begin, size, bits := maps.Row(i)
+		row.Base, row.Begin, row.Size, row.Type, row.Label = mapping.HostAddr(base), mapping.HostAddr(begin), size, mapping.Type(bits), maps.Name(i)
 		switch {
 		case !row.Type.Has(special) && !maps.HasMapper(i):
 			list.Add(&row)
