@@ -203,3 +203,18 @@ func TestDeepCopiesOfRandomGraphsSurviveTheCollector(t *testing.T) {
 		}
 	}
 }
+
+func TestPresentAsksOnlyForWhatAMapperNames(t *testing.T) {
+	type series struct {
+		Length  int
+		Samples []int
+	}
+	mapper := NewMapper(func(s *series) []Map { return []Map{Pointer(ToFrom, &s.Length), Slice(ToFrom, s.Samples)} })
+	d, s := open(t, &Options{Mappers: []Mapper{mapper}}).Device(0), &series{1, []int{2}}
+	run(t, d, Enter(Pointer(To, &s.Length)))
+	require.ErrorIs(t, d.Run(t.Context(), Update(Pointer(To|Present, s))), ErrNotPresent)
+	run(t, d, Enter(Slice(To, s.Samples)), Update(Pointer(To|Present, s)))
+
+	other := []int{3}
+	require.ErrorIs(t, d.Run(t.Context(), Enter(Slice(To, other), Slice(To|Present, other))), ErrNotPresent)
+}

@@ -3,6 +3,8 @@ package ferry
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -19,52 +21,85 @@ type faultRecord struct {
 	Data  []int
 }
 
-// Each step of the driver fails or panics in turn, under operations that are submitted.
+// Each call of the driver fails or panics in turn.
 func TestEveryFaultIsReportedAndRolledBack(t *testing.T) {
-	image, injected := NewImage([]byte("image")), errors.New("injected")
-	for _, panics := range []bool{false, true} {
-		for victim, hit := int64(1), true; hit; victim++ {
-			var steps atomic.Int64
-			driver := &fakedevice.Driver{Before: func(fakedevice.Step) error {
-				if steps.Add(1) != victim {
-					return nil
-				} else if panics {
-					panic(injected)
-				}
-				return injected
-			}}
-			rt, err := Open(&Options{Drivers: []devices.Driver{driver}})
-			require.NoError(t, err)
-			d, data, extra := rt.Device(0), []int{1, 2, 3}, []int{4}
-			r, failures := &faultRecord{7, data}, 0
-			var completions atomic.Int64
-			ops := []Op{
-				Enter(Pointer(To, r)),
-				Target(image.Kernel("k"), Pointer(ToFrom|Always, r), Slice(ToFrom, extra), Slice(Private|To, extra)),
-				Target(image.Kernel("k"), Pointer(ToFrom, &faultRecord{8, extra})),
-				Update(Pointer(To, r)), Update(Pointer(From, r)), Exit(Pointer(From, r)),
+	kinds := map[string]bool{}
+	for _, blocking := range []bool{false, true} {
+		for _, panics := range []bool{false, true} {
+			for victim, kind := int64(1), "none yet"; kind != ""; victim++ {
+				kind = runWithFault(t, victim, blocking, panics)
+				kinds[kind] = true
 			}
-			for i, op := range ops {
-				before, where := d.Mappings(), fmt.Sprintf("step %d, operation %d", victim, i)
-				f := d.Submit(t.Context(), op)
-				f.OnDone(func(error) { completions.Add(1) })
-				if err := f.Wait(t.Context()); err != nil {
-					require.ErrorIs(t, err, injected, where)
-					require.Equal(t, before, d.Mappings(), where)
-					failures++
-				}
-				require.Equal(t, [][]int{{7, 1, 2, 3}, {4}}, [][]int{append([]int{r.Value}, r.Data...), extra}, where)
-				require.Same(t, &data[0], &r.Data[0], where)
-			}
-			if hit = steps.Load() >= victim; hit {
-				require.Positive(t, failures, "the failure of step %d was not reported", victim)
-			}
-			_ = d.Run(t.Context(), Exit(Pointer(Delete, r)))
-			assert.Zero(t, driver.LiveBlocks(), "step %d", victim)
-			require.NoError(t, rt.Close())
-			assert.EqualValues(t, len(ops), completions.Load())
 		}
 	}
+	assert.ElementsMatch(t, []string{
+		"", "open", "close", "load", "unload", "kernel", "queue", "close queue", "alloc", "free",
+		"upload", "download", "copy", "fill", "launch", "mark", "record", "wait", "notify",
+	}, slices.Collect(maps.Keys(kinds)))
+}
+
+// runWithFault returns the kind of the step that failed, or "" if there were fewer.
+func runWithFault(t *testing.T, victim int64, blocking, panics bool) string {
+	image, injected := NewImage([]byte("image")), errors.New("injected")
+	var steps, completions atomic.Int64
+	var hit atomic.Pointer[string]
+	hit.Store(new(""))
+	driver := &fakedevice.Driver{Before: func(step fakedevice.Step) error {
+		if steps.Add(1) != victim {
+			return nil
+		} else if hit.Store(&step.Kind); panics {
+			panic(injected)
+		}
+		return injected
+	}}
+	rt, err := Open(&Options{Drivers: []devices.Driver{driver}})
+	require.NoError(t, err)
+	d, data, extra := rt.Device(0), []int{1, 2, 3}, []int{4}
+	r, failures := &faultRecord{7, data}, 0
+	isInjected := func(err error) bool {
+		if err != nil {
+			require.ErrorIs(t, err, injected, "step %d", victim)
+			failures++
+		}
+		return err != nil
+	}
+	ops := []Op{
+		Enter(Pointer(To, r)),
+		Target(image.Kernel("k"), Pointer(ToFrom|Always, r), Slice(ToFrom, extra), Slice(Private|To, extra)),
+		Target(image.Kernel("k"), Pointer(ToFrom, &faultRecord{8, extra})),
+		Target(image.Kernel("k"), Slice(ToFrom, data)), Target(image.Kernel("k"), Slice(ToFrom, extra)),
+		Update(Pointer(To, r)), Update(Pointer(From, r)), Exit(Pointer(From, r)),
+	}
+	if buffer, err := NewBuffer[int](d, 2); !isInjected(err) {
+		ops = append(ops, Copy(buffer.Slice(0, 1), buffer.Slice(1, 2)), Free(buffer))
+	}
+	for i, op := range ops {
+		before := d.Mappings()
+		if blocking {
+			err = d.Run(t.Context(), op)
+			completions.Add(1)
+		} else {
+			f := d.Submit(t.Context(), op)
+			f.OnDone(func(error) { completions.Add(1) })
+			err = f.Wait(t.Context())
+		}
+		where := fmt.Sprintf("step %d (%s), operation %d", victim, *hit.Load(), i)
+		if isInjected(err) && (i != 7 || *hit.Load() != "free") { // an Exit has taken effect when it frees
+			require.Equal(t, before, d.Mappings(), where)
+		}
+		require.Equal(t, [][]int{{7, 1, 2, 3}, {4}}, [][]int{append([]int{r.Value}, r.Data...), extra}, where)
+		require.Same(t, &data[0], &r.Data[0], where)
+	}
+	isInjected(d.Run(t.Context(), Exit(Pointer(Delete, r))))
+	assert.Empty(t, d.Mappings(), "step %d", victim)
+	assert.Zero(t, driver.LiveBlocks(), "step %d (%s)", victim, *hit.Load())
+	isInjected(rt.Close())
+	require.Equal(t, *hit.Load() != "", failures > 0, "the failure of step %d (%s) was not reported", victim, *hit.Load())
+	if *hit.Load() != "open" && *hit.Load() != "close" {
+		assert.Len(t, driver.Steps("close"), 1, "step %d (%s) kept the driver from closing", victim, *hit.Load())
+	}
+	assert.EqualValues(t, len(ops), completions.Load())
+	return *hit.Load()
 }
 
 func TestClosingInMidFlightEndsEveryFutureOnce(t *testing.T) {

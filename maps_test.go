@@ -209,6 +209,30 @@ func TestAnAssociationOutlastsExitsAndHoldsItsBuffer(t *testing.T) {
 	requireEmpty(t, d)
 }
 
+func TestABufferOutlastsAKernelThatBeganBeforeItsDisassociation(t *testing.T) {
+	d, x := open(t, nil).Device(0), []int{1}
+	b, err := NewBuffer[int](d, 1)
+	require.NoError(t, err)
+	run(t, d, Associate(x, b))
+	running, proceed := make(chan bool), make(chan bool)
+	kernel := d.Submit(t.Context(), Target(Func("slow", func(*Team) error { running <- true; <-proceed; return nil }), Slice(ToFrom, x)))
+	<-running
+	run(t, d, Disassociate(x, b))
+	assert.ErrorContains(t, d.Run(t.Context(), Free(b)), "in use")
+	close(proceed)
+	require.NoError(t, kernel.Wait(t.Context()))
+	run(t, d, Free(b))
+	requireEmpty(t, d)
+}
+
+func TestARegionOverPresentDataDoesNotKeepItAlive(t *testing.T) {
+	d, data := open(t, nil).Device(0), make([]int, 1000)
+	reference := weak.Make(&data[0])
+	run(t, d, Enter(Slice(To, data)), Target(increment, Slice(ToFrom, data)), Exit(Slice(From, data)))
+	runtime.GC()
+	assert.Nil(t, reference.Value())
+}
+
 func TestUnifiedMemoryMovesNothingUnlessClose(t *testing.T) {
 	var log bytes.Buffer
 	d := open(t, &Options{UnifiedMemory: true, Logger: slog.New(slog.NewTextHandler(&log, nil))}).Device(0)

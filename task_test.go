@@ -153,7 +153,7 @@ func TestTheBoundPushesBack(t *testing.T) {
 	op, release := blocker()
 	defer release()
 	first := d.Submit(ctx, op)
-	d.Submit(ctx, nothing, first)
+	second := d.Submit(ctx, nothing, first)
 	_, err := d.TrySubmit(ctx, nothing)
 	require.ErrorIs(t, err, ErrQueueFull)
 
@@ -170,7 +170,7 @@ func TestTheBoundPushesBack(t *testing.T) {
 	case <-waiting:
 	}
 	release()
-	require.NoError(t, (<-returned).Wait(ctx))
+	require.NoError(t, Join(second, <-returned).Wait(ctx))
 }
 
 type watchedContext struct {

@@ -2,7 +2,8 @@
 //
 // The contract is that of a GPU: work goes onto in-order queues, a call may
 // return before its work has run, and an event tells when it has. Mapping,
-// ordering between queues and attached pointers are the runtime's business.
+// ordering between queues and attached pointers are the runtime's business. A
+// panic in a call of a Driver, an Image, a Queue or an Event counts as its failure.
 package devices
 
 import "errors"
@@ -89,6 +90,7 @@ type Queue interface {
 
 	// Record returns an event that follows all the work so far, or nil if that
 	// work is already done. The queue is given no more until the event has ended.
+	// If Record or the event fails, none of that work may touch memory afterwards.
 	Record() (Event, error)
 	Close() error
 }

@@ -137,7 +137,8 @@ func TestALibraryThatIsOpenedLaterLoadsOnAGPUInUse(t *testing.T) {
 	good := clang(19).compileForGPU(t, source, "-DLIB", "-shared", "-fPIC")
 	refused := clang(19).compileForGPU(t, "testdata/rpc.c", "-shared", "-fPIC")
 	result, log := simulate(t, "lib", nil, clang(19).compileForGPU(t, source), refused, good)
-	assert.Equal(t, outcome{stdout: "present: 0 1\n"}, result)
+	assert.Equal(t, "present: 0 1\n", result.requireSuccess(t).stdout)
+	assert.Regexp(t, `^omptarget warning: a library's kernels and variables are missing from device 0: .*no RPC server.*\n$`, result.stderr)
 	assert.Equal(t, 2, strings.Count(log, "load sm_90"))
 }
 

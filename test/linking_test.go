@@ -4,6 +4,12 @@ package test
 
 import (
 	"debug/elf"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -51,4 +57,27 @@ func TestACrashIsTheProgramsOwn(t *testing.T) {
 		t.Skip("this system does not let gdb trace a process")
 	}
 	assert.Regexp(t, `(?s)SIGSEGV.*#0 .*crash.c:8\n.* main .*crash.c:7\n`, session.stdout, session.stderr)
+}
+
+func TestAKernelGetsTheDeviceCodeOfALinkedLibrary(t *testing.T) {
+	for _, v := range clangs {
+		for _, memory := range []string{"-DSEPARATE", "-DUNIFIED"} {
+			t.Run(fmt.Sprint(v, memory), func(t *testing.T) {
+				t.Parallel()
+				var libraries []string
+				build := func(layer string, flags ...string) string {
+					return v.compile(t, "testdata/linked.cpp", slices.Concat([]string{memory, layer}, flags, libraries)...)
+				}
+				for _, layer := range []string{"-DLAYER=1", "-DLAYER=2"} {
+					folder := filepath.Dir(build(layer, "-shared", "-fPIC"))
+					name := "lib" + filepath.Base(folder) + ".so" // only a library named by -l takes part in the device's link
+					if err := os.Link(folder+"/program", folder+"/"+name); !errors.Is(err, fs.ErrExist) {
+						require.NoError(t, err)
+					}
+					libraries = append(libraries, "-L"+folder, "-Wl,-rpath,"+folder, "-l"+filepath.Base(folder))
+				}
+				assert.Empty(t, onFerry(t, nil, build("-DLAYER=3")).requireSuccess(t).stderr)
+			})
+		}
+	}
 }

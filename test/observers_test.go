@@ -31,6 +31,14 @@ func TestAToolHearsOfEveryOperationInOrder(t *testing.T) {
 		joinLines(onFerry(t, []string{tool, "EMI=1"}, program).requireSuccess(t).stdout))
 }
 
+func TestAToolMayCallTheRuntimeWhenItHearsOfAnImage(t *testing.T) {
+	t.Parallel()
+	tool := "OMP_TOOL_LIBRARIES=" + compileWith(t, "clang-22", "testdata/reentrant_tool.c", "-shared", "-fPIC", "-fopenmp")
+	const source = "testdata/opened_later.c"
+	result := onFerry(t, []string{tool}, compile(t, source), compile(t, source, "-DLIB", "-shared", "-fPIC")).requireSuccess(t)
+	assert.Equal(t, "present:load 0: served; load 0: served;  1; unload 0: served; unload 0: served", joinLines(result.stdout))
+}
+
 func TestEachBitOfTheInfoMaskLogsItsOwnLines(t *testing.T) {
 	t.Parallel()
 	program := compile(t, "testdata/observed.c")

@@ -75,6 +75,7 @@ func FuzzImages(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, image []byte) {
+		definitions(image)
 		object, err := readObject(image)
 		if err != nil {
 			return

@@ -68,11 +68,22 @@ func (im *image) open(fd int) error {
 }
 
 // libraryHolds reports whether an address lies in a library that has been loaded under the given name.
-func libraryHolds(name string, address uintptr) bool {
-	cName := C.CString(name)
-	defer C.free(unsafe.Pointer(cName))
-	return bool(C.ferry_library_holds(cName, C.uintptr_t(address)))
+func libraryHolds(library string, address uintptr) bool {
+	name := C.CString(library)
+	defer C.free(unsafe.Pointer(name))
+	return bool(C.ferry_library_holds(name, C.uintptr_t(address), nil))
 }
+
+// libraryExports reports whether such a library itself defines a symbol for others.
+func libraryExports(library, symbol string) bool {
+	name, cSymbol := C.CString(library), C.CString(symbol)
+	defer C.free(unsafe.Pointer(name))
+	defer C.free(unsafe.Pointer(cSymbol))
+	return bool(C.ferry_library_holds(name, 0, cSymbol))
+}
+
+// base returns the address from which the image's symbols count.
+func (im *image) base() uintptr { return uintptr(C.ferry_image_base(im.handle)) }
 
 func (im *image) symbol(name string) (uintptr, error) {
 	cName := C.CString(name)

@@ -9,7 +9,9 @@
 void *ferry_open_image(const char *path, char *problem, size_t capacity);
 uintptr_t ferry_find_symbol(void *image, const char *name);
 int ferry_close_image(void *image);
-bool ferry_library_holds(const char *name, uintptr_t address);
+uintptr_t ferry_image_base(void *image);
+// Reports whether a library that is loaded holds an address or, if symbol is not NULL, its own definition of that.
+bool ferry_library_holds(const char *name, uintptr_t address, const char *symbol);
 
 // Calls a function that takes count integers or pointers.
 uintptr_t ferry_call_words(uintptr_t function, const uint64_t *args, size_t count);

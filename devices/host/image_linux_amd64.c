@@ -1,6 +1,7 @@
 // go:build cgo
 
 #include <dlfcn.h>
+#include <link.h>
 #include <stdio.h>
 
 #include "image.h"
@@ -19,16 +20,25 @@ uintptr_t ferry_find_symbol(void *image, const char *name) {
 
 int ferry_close_image(void *image) { return dlclose(image); }
 
-bool ferry_library_holds(const char *name, uintptr_t address) {
-  void *library = dlopen(name, RTLD_LAZY | RTLD_NOLOAD), *named = NULL, *holder = NULL;
+static struct link_map *record_of(void *library) {
+  struct link_map *record = NULL;
+  (void)dlinfo(library, RTLD_DI_LINKMAP, (void *)&record);  // it fails only for a bad handle
+  return record;
+}
+
+uintptr_t ferry_image_base(void *image) { return record_of(image)->l_addr; }
+
+bool ferry_library_holds(const char *name, uintptr_t address, const char *symbol) {
+  void *library = dlopen(name, RTLD_LAZY | RTLD_NOLOAD), *holder = NULL;
   if (!library) {
     (void)dlerror();
     return false;
   }
+  if (symbol) address = ferry_find_symbol(library, symbol);
   Dl_info info;
-  bool holds = !dlinfo(library, RTLD_DI_LINKMAP, &named) && dladdr1((void *)address, &info, &holder, RTLD_DL_LINKMAP);
+  bool holds = dladdr1((void *)address, &info, &holder, RTLD_DL_LINKMAP) && holder == record_of(library);
   dlclose(library);
-  return holds && holder == named;
+  return holds;
 }
 
 // C cannot make a call with a number of arguments that is known only at run

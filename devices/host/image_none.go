@@ -14,3 +14,4 @@ func (d *driver) Load([]byte) (devices.Image, error) {
 }
 
 func libraryHolds(string, uintptr) bool { return false }
+func libraryExports(_, _ string) bool   { return false }

@@ -43,15 +43,34 @@ func readObject(image []byte) (*object, error) {
 	return &object{image, symbols, file.SectionByType(elf.SHT_DYNSYM).Offset, needed}, nil
 }
 
-// definitions returns the names that other objects can bind to an address in this one.
-func (o *object) definitions() map[string]bool {
-	names := map[string]bool{}
+func (o *object) exports() (names map[string]bool) {
+	if o.symbols != nil {
+		names = map[string]bool{}
+	}
 	for _, symbol := range o.symbols {
-		if symbol.Section != elf.SHN_UNDEF && elf.ST_TYPE(symbol.Info) != elf.STT_TLS {
-			names[symbol.Name] = true
-		}
+		names[symbol.Name] = symbol.Section != elf.SHN_UNDEF
 	}
 	return names
+}
+
+// definitions returns the offsets of the object's variables and functions. clang hides the functions
+// of device code, so they are only in the full table, among the static ones and after them.
+func definitions(image []byte) map[string]uint64 {
+	offsets := map[string]uint64{}
+	file, err := elf.NewFile(bytes.NewReader(image))
+	if err != nil {
+		return offsets
+	}
+	all, _ := file.Symbols() // a stripped image has none
+	exported, _ := file.DynamicSymbols()
+	hidden := slices.DeleteFunc(slices.Clone(all), func(s elf.Symbol) bool { return elf.ST_VISIBILITY(s.Other) != elf.STV_HIDDEN })
+	for _, symbol := range slices.Concat(all, hidden, exported) { // the last of a name counts
+		kind := elf.ST_TYPE(symbol.Info)
+		if symbol.Section != elf.SHN_UNDEF && symbol.Section < elf.SHN_LORESERVE && (kind == elf.STT_FUNC || kind == elf.STT_OBJECT) {
+			offsets[symbol.Name] = symbol.Value
+		}
+	}
+	return offsets
 }
 
 // rebind returns a copy of the object that uses replace(name), where that is not 0, in place of each import.

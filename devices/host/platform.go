@@ -2,7 +2,9 @@ package host
 
 import (
 	"debug/elf"
+	"fmt"
 	"slices"
+	"sync"
 	"unsafe"
 
 	"github.com/ferry/ferry/devices"
@@ -31,8 +33,9 @@ func (processors) UnloadsAtExit([]byte) bool             { return false }
 // A programsImage is the device code of an executable or a library.
 type programsImage struct {
 	devices.Image
-	inFile  uintptr // an address in the executable or library
-	defines map[string]bool
+	inFile  uintptr                  // an address in the executable or library
+	defines func() map[string]uint64 // read when another image first needs them
+	exports map[string]bool          // nil if they cannot be read
 	imports []devices.Image
 	traits  abi.Traits
 }
@@ -45,7 +48,8 @@ func (p processors) Load(driver devices.Driver, image *platform.Image) (devices.
 	if err != nil {
 		return nil, err
 	}
-	loaded := &programsImage{inFile: uintptr(unsafe.Pointer(&image.Bytes[0])), defines: object.definitions(), traits: object.traits()}
+	loaded := &programsImage{inFile: uintptr(unsafe.Pointer(&image.Bytes[0])), exports: object.exports(), traits: object.traits()}
+	loaded.defines = sync.OnceValue(func() map[string]uint64 { return definitions(object.bytes) })
 	libraries := neededAmong(image.Earlier, object.needed)
 	rebound, err := object.rebind(func(name string) uintptr {
 		if routine := p.DeviceRoutine(name, image.Device); routine != 0 {
@@ -62,29 +66,43 @@ func (p processors) Load(driver devices.Driver, image *platform.Image) (devices.
 	return loaded, nil
 }
 
-// neededAmong returns the images of the named libraries, in the order of the names.
-func neededAmong(images []devices.Image, names []string) (libraries []*programsImage) {
+// A library is one that an image names as needed, and that has an image of its own.
+type library struct {
+	name string
+	*programsImage
+}
+
+// neededAmong returns the libraries in the order of their names.
+func neededAmong(images []devices.Image, names []string) (libraries []library) {
 	for _, name := range names {
 		for _, image := range images {
-			if library := image.(*programsImage); libraryHolds(name, library.inFile) {
-				libraries = append(libraries, library)
+			if candidate := image.(*programsImage); libraryHolds(name, candidate.inFile) {
+				libraries = append(libraries, library{name, candidate})
 			}
 		}
 	}
 	return libraries
 }
 
-// importFrom returns the first definition of a name, or 0.
-func (im *programsImage) importFrom(libraries []*programsImage, name string) uintptr {
-	i := slices.IndexFunc(libraries, func(library *programsImage) bool { return library.defines[name] })
-	if i < 0 {
-		return 0
+// importFrom returns the device's definition of a name from the first library that also exports it on the host, or 0.
+func (im *programsImage) importFrom(libraries []library, name string) uintptr {
+	for _, l := range libraries {
+		if offset, defined := l.defines()[name]; defined && libraryExports(l.name, name) {
+			if im.traits |= l.traits; !slices.Contains(im.imports, devices.Image(l.programsImage)) {
+				im.imports = append(im.imports, l.programsImage)
+			}
+			return l.Image.(interface{ base() uintptr }).base() + uintptr(offset)
+		}
 	}
-	if im.traits |= libraries[i].traits; !slices.Contains(im.imports, devices.Image(libraries[i])) {
-		im.imports = append(im.imports, libraries[i])
+	return 0
+}
+
+// Variable finds only the image's own. The dynamic loader would go on to the host's libraries.
+func (im *programsImage) Variable(name string) (devices.Addr, error) {
+	if im.exports != nil && !im.exports[name] {
+		return 0, fmt.Errorf("the image does not define %s", name)
 	}
-	address, _ := libraries[i].Variable(name)
-	return uintptr(address)
+	return im.Image.Variable(name)
 }
 
 func (im *programsImage) Imports() []devices.Image { return im.imports }

@@ -32,7 +32,7 @@ func (m *Maps) Columns() (bases, begins []uintptr, sizes, types []uint64) {
 // Row returns one element of each of the Columns.
 func (m *Maps) Row(i int) (base, begin, size, bits uint64) {
 	at := uintptr(i) * 8
-	return *raw.Pointer[uint64](m.Bases+at), *raw.Pointer[uint64](m.Begins+at), *raw.Pointer[uint64](m.Sizes+at), *raw.Pointer[uint64](m.Types+at)
+	return *raw.Pointer[uint64](m.Bases + at), *raw.Pointer[uint64](m.Begins + at), *raw.Pointer[uint64](m.Sizes + at), *raw.Pointer[uint64](m.Types + at)
 }
 
 // Name returns the address of row i's map name, or 0.

@@ -62,6 +62,12 @@ func (s *Section) fold() {
 // A dimensionRecord is one dimension of a strided row. One more, which describes an element, ends the list.
 type dimensionRecord struct{ offset, count, stride uint64 }
 
+// isEmpty reports whether the count is 0 or negative. clang drops the sign of a length of type int,
+// so that is what billions of separate runs are taken for. Copying them would take hours.
+func (r *dimensionRecord) isEmpty(element uint64) bool {
+	return int64(r.count) <= 0 || r.count>>31 == 1 && r.stride != element
+}
+
 const maxRecords = 32
 
 // recordsInBytes returns a list whose offsets count bytes. The row's size counts its
@@ -96,6 +102,9 @@ func recordsInElements(address uintptr, size uint64) (dimensions []dimensionReco
 // element follows only for the innermost dimension, and for the others a step of 1 is assumed.
 func (m *Maps) Section(row int, inBytes bool) (Section, error) {
 	bases, begins, sizes, _ := m.Columns()
+	if int64(sizes[row]) < 0 {
+		return Section{}, nil
+	}
 	s := Section{First: uint64(bases[row])}
 	var records []dimensionRecord
 	if inBytes {
@@ -107,7 +116,7 @@ func (m *Maps) Section(row int, inBytes bool) (Section, error) {
 	if records == nil {
 		return Section{}, fmt.Errorf("a strided section of size %d has no last dimension among its first %d", int64(sizes[row]), maxRecords)
 	}
-	if slices.ContainsFunc(records, func(r dimensionRecord) bool { return int64(r.count) <= 0 }) {
+	if slices.ContainsFunc(records, func(r dimensionRecord) bool { return r.isEmpty(s.Run) }) {
 		return Section{}, nil
 	}
 	elements := uint64(1)

@@ -36,7 +36,7 @@ func TestSoak(t *testing.T) {
 	require.NoError(t, err, "SOAK is a time such as 10m")
 	seed, deadline := explore.Seed(t), time.Now().Add(length)
 	drivers := []devices.Driver{host.New(0), &fakedevice.Driver{Forgetful: true, Before: func(step fakedevice.Step) error {
-		if step.Kind != "queue" && step.Kind != "open" && rand.IntN(500) == 0 {
+		if (step.IsTransfer() || slices.Contains([]string{"alloc", "launch", "mark"}, step.Kind)) && rand.IntN(500) == 0 {
 			return errInjected
 		}
 		return nil

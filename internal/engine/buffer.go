@@ -32,9 +32,7 @@ func (d *Device) NewBuffer(element reflect.Type, n int) (View, error) {
 	case n < 0 || uint64(n) > math.MaxInt64/max(info.Size(), 1):
 		err = fmt.Errorf("%d is not a number of elements", n)
 	default:
-		if runErr := d.runNow(queue.Issue(func(lane *queue.Lane) { b.address, err = lane.Alloc(b.size) })); runErr != nil {
-			err = runErr
-		}
+		err = d.runNow(offload.Allocate(b.size, &b.address))
 	}
 	if err != nil {
 		return View{}, d.wrap("new buffer", err)

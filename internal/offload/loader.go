@@ -27,8 +27,8 @@ type image struct {
 }
 
 func (l *loader) Load(contents []byte) (devices.Image, error) {
-	binary := l.binaryOf(contents)
-	described := &platform.Image{Bytes: contents, Device: l.device.Number, Devices: len(l.registry.Devices()), Indirect: binary.Indirect}
+	p := l.programOf(contents)
+	described := &platform.Image{Bytes: contents, Device: l.device.Number, Devices: len(l.registry.Devices()), Indirect: p.binary.Indirect}
 	for _, earlier := range l.images {
 		described.Earlier = append(described.Earlier, earlier.Image)
 	}
@@ -37,21 +37,35 @@ func (l *loader) Load(contents []byte) (devices.Image, error) {
 		return nil, err
 	}
 	im := &image{Image: loaded, loader: l}
-	if err = im.findReplicas(binary.Symbols); err != nil {
+	im.borrowSymbols(p)
+	if err = im.findReplicas(p.Symbols); err != nil {
 		return nil, errors.Join(err, loaded.Unload())
 	}
 	l.images = append(l.images, im)
 	return im, nil
 }
 
-// binaryOf returns an empty binary for an image whose library is just being closed.
-func (l *loader) binaryOf(contents []byte) *Binary {
+// programOf returns an empty program for an image whose library is just being closed.
+func (l *loader) programOf(contents []byte) *program {
 	for _, p := range *l.device.programs.registered.Load() {
 		if unsafe.SliceData(p.Image) == unsafe.SliceData(contents) {
-			return p.binary
+			return p
 		}
 	}
-	return new(Binary)
+	return &program{binary: new(Binary)}
+}
+
+// borrowSymbols completes the list that the actor is about to publish.
+func (im *image) borrowSymbols(p *program) {
+	for _, other := range *im.loader.device.programs.registered.Load() {
+		for i := 0; other != p && i < len(other.binary.Lent); i++ {
+			lent := other.binary.Lent[i]
+			_, err := im.Variable(lent.Name)
+			if err == nil && !slices.ContainsFunc(p.Symbols, func(own actors.Symbol) bool { return own.Name == lent.Name }) {
+				p.Symbols = append(slices.Clip(p.Symbols), lent)
+			}
+		}
+	}
 }
 
 // findReplicas looks for the variables that an earlier image has mapped already. One

@@ -1,7 +1,6 @@
 package offload
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/ferry/ferry/devices"
@@ -43,13 +42,43 @@ func (t *Thread) Alloc(d *Device, kind Memory, size uint64) (address devices.Add
 	case isNative && kind == ManagedMemory:
 		address, err = native.AllocManaged(size)
 	default:
-		ran := t.Run(d, queue.Issue(func(lane *queue.Lane) { address, err = lane.Alloc(b.aligned()) }))
-		err = errors.Join(ran, err)
+		err = t.Run(d, Allocate(b.aligned(), &address))
 	}
 	if err == nil {
 		d.blocks.Store(address, b)
 	}
 	return address, err
+}
+
+// Allocate returns the work of allocating a block that every stream may use. If it fails, there is no block.
+func Allocate(size uint64, block *devices.Addr) queue.Op {
+	return &allocation{size: size, block: block}
+}
+
+type allocation struct {
+	size  uint64
+	block *devices.Addr
+	made  bool
+	err   error
+}
+
+func (a *allocation) Advance(lane *queue.Lane) (*queue.Future, error) {
+	if !a.made {
+		if *a.block, a.err = lane.Alloc(a.size); a.err != nil {
+			return nil, a.err
+		}
+		a.made = true
+	}
+	wait, err := lane.Sync()
+	if err != nil && a.err == nil {
+		a.err = err
+		lane.Free(*a.block, a.size)
+		wait, _ = lane.Sync()
+	}
+	if wait != nil {
+		return wait, nil
+	}
+	return nil, a.err
 }
 
 // BlockSize returns the size that Alloc was asked for, or 0 if the address is not that of a live block.

@@ -150,7 +150,7 @@ func (r *Registry) Kernel(d *Device, id mapping.HostAddr) (_ *Kernel, err error)
 
 func (p *programs) defining(kernel mapping.HostAddr) (_ *program, name string) {
 	for _, candidate := range *p.registered.Load() {
-		for _, symbol := range candidate.Symbols {
+		for _, symbol := range candidate.binary.Symbols {
 			if symbol.Kind == actors.KernelSymbol && symbol.Host.Begin == kernel {
 				return candidate, symbol.Name
 			}

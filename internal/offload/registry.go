@@ -53,6 +53,8 @@ type Binary struct {
 	Images   [][]byte
 	Symbols  []actors.Symbol
 	Indirect []platform.Indirect
+	// Lent holds those of the symbols that another binary's image may define without listing them.
+	Lent []actors.Symbol
 
 	programs []*program
 }

@@ -40,9 +40,10 @@ func (r *Runtime) Register(descriptor uintptr, policy Policy) Status {
 	}
 	added := file{descriptor, r.shim.FileAt(descriptor).Extent, binary.Release}
 	r.editFiles(func(files []file) []file { return append(files, added) })
-	r.devices.Register(&offload.Binary{
-		ID: descriptor, Images: binary.Images, Symbols: symbolsOf(binary.Entries, r.unified.Load()), Indirect: indirectOf(binary.Entries),
-	})
+	symbols := symbolsOf(binary.Entries, r.unified.Load())
+	// A file lists no pointer to an extern variable that only its device functions use.
+	pointers := slices.DeleteFunc(slices.Clone(symbols), func(s actors.Symbol) bool { return !strings.HasSuffix(s.Name, pointerSuffix) })
+	r.devices.Register(&offload.Binary{ID: descriptor, Images: binary.Images, Symbols: symbols, Indirect: indirectOf(binary.Entries), Lent: pointers})
 	return OK
 }
 
@@ -84,6 +85,10 @@ func (r *Runtime) Require(clauses abi.Requires) Status {
 	return Fatal
 }
 
+// pointerSuffix ends the name of the pointer through which device code reaches a link
+// variable, or any declare target variable under unified shared memory.
+const pointerSuffix = "_decl_tgt_ref_ptr"
+
 func symbolsOf(entries []abi.Entry, unified bool) []actors.Symbol {
 	symbols := make([]actors.Symbol, 0, len(entries))
 	for _, e := range entries {
@@ -95,7 +100,7 @@ func symbolsOf(entries []abi.Entry, unified bool) []actors.Symbol {
 			kind = actors.KernelSymbol
 		case e.Kind == abi.Function:
 			kind = actors.FunctionSymbol
-		case unified && strings.HasSuffix(e.Name, "_decl_tgt_ref_ptr"):
+		case unified && strings.HasSuffix(e.Name, pointerSuffix):
 			kind = actors.PointerSymbol
 		}
 		symbols = append(symbols, actors.Symbol{Kind: kind, Name: e.Name, Host: rangeOf(uint64(e.Address), e.Size)})

@@ -16,7 +16,9 @@ import (
 
 // A Step is one call of the driver, at the moment when it takes effect.
 type Step struct {
-	Kind string // open, load, queue, alloc, upload, download, copy, fill or launch
+	// Kind is open, close, load, unload, kernel, variable, queue, "close queue", alloc, free,
+	// upload, download, copy, fill, launch, mark, record, wait or notify.
+	Kind string
 	Addr devices.Addr
 	Size uint64
 }
@@ -26,7 +28,8 @@ func (s Step) IsTransfer() bool { return s.Kind == "upload" || s.Kind == "downlo
 
 // A Driver is one fake device. Set its fields before it is used.
 type Driver struct {
-	// Before is called ahead of each step. It may block, panic or fail the step.
+	// Before is called ahead of each step. It may block, panic or fail the step. A call that
+	// cannot return an error panics with it. One that ends or frees something has done so first.
 	Before func(Step) error
 	// NextAddr, if not 0, is where the next block starts.
 	NextAddr devices.Addr
@@ -106,9 +109,9 @@ func (d *Driver) Open() error { return d.begin(Step{Kind: "open"}) }
 // Close implements devices.Driver.
 func (d *Driver) Close() error {
 	d.mu.Lock()
-	defer d.mu.Unlock()
 	d.blocks.Clear()
-	return nil
+	d.mu.Unlock()
+	return d.begin(Step{Kind: "close"})
 }
 
 // Load implements devices.Driver. An image defines every name, and its variables
@@ -122,11 +125,15 @@ func (d *Driver) Load([]byte) (devices.Image, error) {
 
 type image struct{ driver *Driver }
 
-func (image) Kernel(string) (devices.Kernel, error) {
-	return Kernel(func(*devices.Launch) error { return nil }), nil
+func (i image) Kernel(string) (devices.Kernel, error) {
+	return Kernel(func(*devices.Launch) error { return nil }), i.driver.begin(Step{Kind: "kernel"})
 }
-func (i image) Variable(string) (devices.Addr, error) { return i.driver.alloc(64), nil }
-func (image) Unload() error                           { return nil }
+
+func (i image) Variable(string) (devices.Addr, error) {
+	return i.driver.alloc(64), i.driver.begin(Step{Kind: "variable"})
+}
+
+func (i image) Unload() error { return i.driver.begin(Step{Kind: "unload"}) }
 
 // A Kernel is a function that both the fake and the host device can launch.
 type Kernel func(*devices.Launch) error

@@ -34,9 +34,12 @@ func (q *fakeQueue) Alloc(size uint64) (devices.Addr, error) {
 
 func (q *fakeQueue) Free(block devices.Addr, size uint64) {
 	q.driver.mu.Lock()
-	defer q.driver.mu.Unlock()
-	if bytes, _ := q.driver.blocks.Delete(block); uint64(len(bytes)) != size {
+	bytes, _ := q.driver.blocks.Delete(block)
+	if q.driver.mu.Unlock(); uint64(len(bytes)) != size {
 		panic(fmt.Sprintf("no live block of %d bytes at %#x", size, block))
+	}
+	if err := q.driver.begin(Step{"free", block, size}); err != nil {
+		panic(err)
 	}
 }
 
@@ -103,16 +106,47 @@ func (q *fakeQueue) Launch(kernel devices.Kernel, launch *devices.Launch) error 
 }
 
 func (q *fakeQueue) Record() (devices.Event, error) {
-	recorded, next := q.last, new(queue.Future)
+	recorded, next := event{q.driver, q.last}, new(queue.Future)
 	q.last = next
-	recorded.OnComplete(func(error) { next.Complete(nil) })
-	return event{recorded}, nil
+	recorded.work.OnComplete(func(error) { next.Complete(nil) })
+	if err := recorded.begin("record"); err != nil {
+		return nil, err
+	}
+	return recorded, nil
 }
 
-func (q *fakeQueue) Mark() (devices.Event, error) { return event{q.last}, nil }
+func (q *fakeQueue) Mark() (devices.Event, error) {
+	return event{q.driver, q.last}, q.driver.begin(Step{Kind: "mark"})
+}
 
-func (q *fakeQueue) Close() error { return q.last.Wait() }
+func (q *fakeQueue) Close() error {
+	err := q.last.Wait()
+	return cmp.Or(err, q.driver.begin(Step{Kind: "close queue"}))
+}
 
-type event struct{ *queue.Future }
+type event struct {
+	driver *Driver
+	work   *queue.Future
+}
 
-func (e event) Notify(done func(error)) { e.OnComplete(done) }
+// begin fails only once the work has ended, as the contract asks.
+func (e event) begin(kind string) error {
+	failed := true
+	defer func() {
+		if failed {
+			_ = e.work.Wait()
+		}
+	}()
+	err := e.driver.begin(Step{Kind: kind})
+	failed = err != nil
+	return err
+}
+
+func (e event) Wait() error { return cmp.Or(e.begin("wait"), e.work.Wait()) }
+
+func (e event) Notify(done func(error)) {
+	if err := e.begin("notify"); err != nil {
+		panic(err)
+	}
+	e.work.OnComplete(done)
+}
