@@ -3,7 +3,7 @@ PREFIX ?= /usr/local
 SOAK ?= 10m
 FUZZ ?= 5m
 SHORT := -short
-RACY := . ./actors ./queue ./mapping ./devices/host ./internal/construct
+RACY := . ./actors ./queue ./mapping ./devices/host ./internal/construct ./internal/offload
 OFFLOAD := -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu
 CLANG_PACKAGES := clang-22 clang-tools-22 llvm-22 libomp-22-dev liboffload-22-dev
 TEST_PACKAGES := $(CLANG_PACKAGES) libstdc++-12-dev clang-19 clang-tools-19 libomp5-19 flang-22 gdb \

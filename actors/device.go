@@ -18,12 +18,12 @@ import (
 type Device struct {
 	table mapping.Table
 
-	system    *System
-	driver    devices.Driver
-	info      devices.Info
-	pid, pool *actor.PID
-	poolLimit int
-	vacate    func(*Stream)
+	system       *System
+	driver       devices.Driver
+	info         devices.Info
+	pid, pool    *actor.PID
+	poolLimit    int
+	returnToPool func(*Stream)
 
 	kernels       probe.Registry[mapping.HostAddr, devices.Kernel]
 	named         probe.Registry[lookup, devices.Kernel]
@@ -53,7 +53,7 @@ func (s *System) NewDevice(driver devices.Driver) *Device {
 		entryActors: probe.NewRegistry[*mapping.Entry, *actor.PID]("entry actors"),
 		counters:    newCounters(),
 	}
-	d.vacate = func(stream *Stream) {
+	d.returnToPool = func(stream *Stream) {
 		s.root.Send(d.pool, stream)
 		d.requests.leave()
 	}

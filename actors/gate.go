@@ -17,7 +17,7 @@ type gate struct {
 const closedBit = 1 << 62
 
 // enter admits a request, and reports whether it is the only one.
-func (g *gate) enter() (alone, admitted bool) {
+func (g *gate) enter() (wasIdle, admitted bool) {
 	for {
 		word := g.word.Load()
 		if word >= closedBit {
@@ -29,8 +29,8 @@ func (g *gate) enter() (alone, admitted bool) {
 	}
 }
 
-// enterAlone admits a request only if there is no other.
-func (g *gate) enterAlone() bool { return g.word.CompareAndSwap(0, 1) }
+// enterIfIdle admits a request only if there is no other.
+func (g *gate) enterIfIdle() bool { return g.word.CompareAndSwap(0, 1) }
 
 // leave ends a request, and reports whether others remain.
 func (g *gate) leave() (others bool) {

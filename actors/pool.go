@@ -17,7 +17,7 @@ func (d *Device) Submit(op queue.Op, after ...*queue.Future) *queue.Future {
 		return queue.Completed(ErrClosed)
 	}
 	done := new(queue.Future)
-	j := &job{op: op, done: done, vacate: d.vacate}
+	j := &job{op: op, done: done, returnToPool: d.returnToPool}
 	if len(after) == 0 {
 		d.system.root.Send(d.pool, j)
 		return done

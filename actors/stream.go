@@ -28,8 +28,8 @@ type job struct {
 	// startsStream is set on a job that found the stream idle. The actor gets
 	// the lane with this message; otherwise it has it, or will hear of it.
 	startsStream bool
-	// vacate, if set, is called when the stream is through with the job.
-	vacate func(*Stream)
+	// returnToPool, if set, is called when the stream is through with the job.
+	returnToPool func(*Stream)
 }
 
 type (
@@ -40,7 +40,7 @@ type (
 // Run carries op out and returns its result. On an idle stream it does so on the
 // calling goroutine, without a message or an allocation.
 func (s *Stream) Run(op queue.Op) error {
-	if !s.jobs.enterAlone() {
+	if !s.jobs.enterIfIdle() {
 		return s.Submit(op).Wait()
 	}
 	s.lane.Blocking = true
@@ -69,12 +69,12 @@ func (s *Stream) Submit(op queue.Op, after ...*queue.Future) *queue.Future {
 }
 
 func (s *Stream) post(j *job) {
-	alone, admitted := s.jobs.enter()
+	wasIdle, admitted := s.jobs.enter()
 	if !admitted {
 		j.done.Complete(ErrClosed)
 		return
 	}
-	j.startsStream = alone
+	j.startsStream = wasIdle
 	s.send(j)
 }
 
@@ -143,8 +143,8 @@ func (a *streamActor) step() {
 	j := a.waiting.pop()
 	// Leave first, so that whoever the future wakes finds the stream idle.
 	a.hasLane = a.stream.jobs.leave()
-	if j.vacate != nil {
-		j.vacate(a.stream)
+	if j.returnToPool != nil {
+		j.returnToPool(a.stream)
 	}
 	j.done.Complete(err)
 }

@@ -155,7 +155,7 @@ func (e *Entry) Retain(refs Refs) (State, error) {
 
 // Join is Retain of a Dynamic and a Pin, for an entry that is Ready. It reports whether it took them.
 func (e *Entry) Join() bool {
-	for s := e.State(); s.Stage() == Ready && s&crowded == 0; s = e.State() {
+	for s := e.State(); s.Stage() == Ready && s&nearOverflow == 0; s = e.State() {
 		if yield.Point("entry: join"); e.word.CompareAndSwap(uint64(s), uint64(s+s.joined())) {
 			return true
 		}

@@ -44,8 +44,8 @@ const (
 	infiniteBit State = 1 << 60
 	stageShift        = 61
 
-	// crowded has the highest bits of the dynamic count and of the pins. Without them, neither can overflow.
-	crowded = State((maxDynamic+1)/2*Dynamic | (maxPins+1)/2*Pin)
+	// nearOverflow has the highest bits of the dynamic count and of the pins. Without them, neither can overflow.
+	nearOverflow = State((maxDynamic+1)/2*Dynamic | (maxPins+1)/2*Pin)
 
 	// withdrawn marks an entry that lost its insert. An entry that was ever
 	// visible cannot get this state, as an infinite entry has no dynamic count.

@@ -54,12 +54,12 @@ func (s *stream) Launch(given devices.Kernel, launch *devices.Launch) error {
 	if err = s.beforeDeviceWork(); err != nil {
 		return err
 	}
-	if s.busy, s.hasKernel = true, true; !s.later.active {
+	if s.busy, s.hasKernel = true, true; !s.postponed.active {
 		return s.start(next)
 	}
 	kept := *next
 	kept.words, kept.params = slices.Clone(next.words), nil
-	s.later.calls = append(s.later.calls, func() error { return s.start(&kept) })
+	s.postponed.calls = append(s.postponed.calls, func() error { return s.start(&kept) })
 	return nil
 }
 

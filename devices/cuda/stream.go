@@ -26,7 +26,7 @@ type stream struct {
 	scratch   []block // to free when the batch has ended
 	pinned    pinner
 	transfer  staging
-	later     postponed
+	postponed postponed
 	next      start // reused by each launch
 
 	// A mark may outlive the stream. Those who wait for one hold this.
@@ -107,9 +107,9 @@ func (s *stream) Free(block devices.Addr, size uint64) {
 // issue puts work on the CUDA stream, whose handle is f's last parameter.
 func (s *stream) issue(f *function, args ...uintptr) error {
 	var all [6]uintptr
-	if s.busy = true; s.later.active {
+	if s.busy = true; s.postponed.active {
 		kept := append(slices.Clone(args), s.handle)
-		s.later.calls = append(s.later.calls, func() error { return s.call(f, kept...) })
+		s.postponed.calls = append(s.postponed.calls, func() error { return s.call(f, kept...) })
 		return nil
 	}
 	return s.call(f, append(append(all[:0], args...), s.handle)...)
@@ -187,7 +187,7 @@ func (s *stream) settle(err error) error {
 }
 
 // drain waits for the stream.
-func (s *stream) drain() error { return cmp.Or(s.later.catchUp(), s.spin()) }
+func (s *stream) drain() error { return cmp.Or(s.postponed.catchUp(), s.spin()) }
 
 // spin waits in the driver, which is quickest while each waiter has a processor.
 func (s *stream) spin() error {
@@ -212,7 +212,7 @@ func (e batchEnd) Wait() error { return e.settle(e.drain()) }
 
 // Notify does not use cuLaunchHostFunc, which never calls back after a fault.
 func (e batchEnd) Notify(done func(error)) {
-	e.spawn(func() { done(e.settle(cmp.Or(e.later.catchUp(), e.sleep()))) })
+	e.spawn(func() { done(e.settle(cmp.Or(e.postponed.catchUp(), e.sleep()))) })
 }
 
 func (s *stream) Mark() (devices.Event, error) {
@@ -222,10 +222,10 @@ func (s *stream) Mark() (devices.Event, error) {
 	if !s.busy {
 		return passed{}, nil
 	}
-	if err := s.issue(cuEventRecord, s.begun); err != nil || !s.later.active {
+	if err := s.issue(cuEventRecord, s.begun); err != nil || !s.postponed.active {
 		return mark{s}, err
 	}
-	return postponedMark{mark{s}, s.later.seal()}, nil
+	return postponedMark{mark{s}, s.postponed.seal()}, nil
 }
 
 type mark struct{ *stream }

@@ -76,7 +76,7 @@ func (s *stream) stage(size int) (room []byte, err error) {
 
 // pageable returns the address of memory that a copy of this batch may use.
 func (s *stream) pageable(memory []byte) uintptr {
-	s.later.active = true
+	s.postponed.active = true
 	return s.pinned.bytes(memory)
 }
 

@@ -37,8 +37,8 @@ func (c *Construct) acquireItem(item int) *queue.Future {
 	// starts with the cheaper lookup of its first byte, unless join has just made that.
 	it := &c.list.Items[item]
 	var found *mapping.Entry
-	if it.Range.Begin == c.absent {
-		c.absent = 0
+	if it.Range.Begin == c.missedByJoin {
+		c.missedByJoin = 0
 	} else {
 		found = c.at(it.Range.Begin)
 	}

@@ -46,11 +46,11 @@ type Construct struct {
 	unified   bool // unified shared memory
 	lane      *queue.Lane
 
-	step    step
-	cursor  int // progress within the step
-	err     error
-	hasList bool
-	absent  mapping.HostAddr // an address at which the join step found nothing, or 0
+	step         step
+	cursor       int // progress within the step
+	err          error
+	hasList      bool
+	missedByJoin mapping.HostAddr // an address at which the join step found nothing, or 0
 
 	list        mapping.List
 	places      []place // by item
@@ -95,7 +95,7 @@ func (c *Construct) Reset(directive mapping.Directive, device *actors.Device, so
 	}
 	c.directive, c.device, c.table, c.source, c.unified = directive, device, device.Table(), source, unified
 	c.Launch.Args, c.CallerRuns, c.Rows.Count, c.Around, c.Site = c.Launch.Args[:0], false, noRows, nil, nil
-	c.step, c.cursor, c.err, c.hasList, c.absent = stepJoin, 0, nil, false, 0
+	c.step, c.cursor, c.err, c.hasList, c.missedByJoin = stepJoin, 0, nil, false, 0
 }
 
 // MakeList has the Source add its items now, for a caller whose rows do not last as long as the construct.

@@ -152,14 +152,13 @@ var interleavings = map[string]func(p []*player, a, b []uint64) (threads []func(
 	"a failed upload against a region over the same bytes": func(p []*player, a, _ []uint64) ([]func(), func()) {
 		a[1] = 7
 		p[0].failsUploads = true
-		check := func(words []uint64) error {
-			p[1].expect(words[1] == 7, "a kernel saw bytes that never arrived")
-			return nil
-		}
 		return []func(){
 			func() { _ = p[0].try(func([]uint64) error { return nil }, section(mapping.To, a)) },
 			func() {
-				err := p[1].try(check, section(mapping.To, a))
+				err := p[1].try(func(words []uint64) error {
+					p[1].expect(words[1] == 7, "a kernel saw bytes that never arrived")
+					return nil
+				}, section(mapping.To, a))
 				p[1].expect(err == nil || errors.Is(err, errInjected), "%v", err)
 			},
 		}, func() { p[0].failsUploads = false }

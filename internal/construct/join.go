@@ -45,16 +45,17 @@ func (c *Construct) join() {
 				break
 			}
 			e := c.table.At(begin)
-			if e == nil {
-				c.absent = begin
+			switch {
+			case e == nil:
+				c.missedByJoin = begin
 				return
-			} else if word(rows.Sizes, row) > uint64(e.Range().End-begin) {
+			case word(rows.Sizes, row) > uint64(e.Range().End-begin):
 				return
-			} else if !c.joined.has(e) {
-				if !e.Join() {
-					return
-				}
+			case c.joined.has(e):
+			case e.Join():
 				c.joined.add(e)
+			default:
+				return
 			}
 			arg = uint64(e.Translate(mapping.HostAddr(arg)))
 		}

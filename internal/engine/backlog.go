@@ -130,7 +130,7 @@ func (b *backlog) takeFailure() (first error) {
 		if !f.seen() && first == nil {
 			first = f.error
 		}
-		_ = see(f)
+		_ = markSeen(f)
 	}
 	b.failures = nil
 	return first
@@ -146,8 +146,8 @@ func asFailure(err error) *failure {
 	return f
 }
 
-// see returns the error that the program gets for a future's, and notes that it has.
-func see(err error) error {
+// markSeen returns the error that the program gets for a future's, and notes that it has.
+func markSeen(err error) error {
 	f := asFailure(err)
 	if f == nil {
 		return err

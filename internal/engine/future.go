@@ -36,7 +36,7 @@ func await(ctx context.Context, f *queue.Future) error {
 // Poll reports whether a task has ended and how. A failure then counts as seen.
 func Poll(f *queue.Future) (done bool, err error) {
 	done, err = f.Poll()
-	return done, see(err)
+	return done, markSeen(err)
 }
 
 // OnDone arranges one call of callback with a task's error.

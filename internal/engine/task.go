@@ -118,7 +118,7 @@ func (t *task) run(after *Dependences) error {
 		// The caller hears at once, but what follows the task must still follow all before it.
 		skipped := t.device.runtime.backlog.newFailure(t.device.wrap(t.op.name, err))
 		ready.OnComplete(func(error) { t.end(t.inheritedOr(skipped)) })
-		return see(skipped)
+		return markSeen(skipped)
 	}
 	s, err := t.begin()
 	for s != nil && err == nil {
@@ -126,7 +126,7 @@ func (t *task) run(after *Dependences) error {
 	}
 	t.end(err)
 	_, err = t.done.Poll()
-	return see(err)
+	return markSeen(err)
 }
 
 func (t *task) inheritedOr(own *failure) error {

@@ -104,7 +104,7 @@ func (r *Runtime) target(number int64) (*offload.Device, error) {
 }
 
 func (d *directive) chooseKernel(call *abi.Call) error {
-	known := &d.memory().kernels[slotOf(call.RegionID)]
+	known := &d.cache().kernels[slotOf(call.RegionID)]
 	if known.id != call.RegionID || known.device != d.device {
 		kernel, err := d.runtime.devices.Kernel(d.device, mapping.HostAddr(call.RegionID))
 		if err != nil {

@@ -66,7 +66,7 @@ type directive struct {
 	arguments []uint64 // empty, with room for those of a kernel that a queue launches
 	launch    *clang.Launch
 	region    platform.Region // the kernel, if a queue launches it
-	recent    recent
+	lookups   lookupCache
 }
 
 // ownStream is the stream that a directive's thread has on its device.
@@ -79,7 +79,7 @@ func (d *directive) Origin(label uintptr, _ mapping.Range) *mapping.Origin {
 	if label == 0 {
 		return nil
 	}
-	known := &d.memory().names[slotOf(label)]
+	known := &d.cache().names[slotOf(label)]
 	if known.label != label {
 		origin, found := d.runtime.origins.Load(label)
 		if !found {
@@ -91,8 +91,8 @@ func (d *directive) Origin(label uintptr, _ mapping.Range) *mapping.Origin {
 	return known.origin
 }
 
-// recent holds the last answers of the registries, until a library is closed.
-type recent struct {
+// A lookupCache holds the last answers of the registries, until a library is closed.
+type lookupCache struct {
 	closings uint64
 	kernels  [64]knownKernel
 	names    [64]knownName
@@ -111,9 +111,9 @@ type knownName struct {
 
 func slotOf(address uintptr) uint64 { return uint64(address) * 0x9e3779b97f4a7c15 >> 58 }
 
-func (d *directive) memory() *recent {
-	if closings := d.runtime.closings.Load(); closings != d.recent.closings {
-		d.recent = recent{closings: closings}
+func (d *directive) cache() *lookupCache {
+	if closings := d.runtime.closings.Load(); closings != d.lookups.closings {
+		d.lookups = lookupCache{closings: closings}
 	}
-	return &d.recent
+	return &d.lookups
 }
