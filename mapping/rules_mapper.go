@@ -24,14 +24,19 @@ func Enclosing(part Type) Type { return part & (Close | OmpxHold) }
 // AddMapped is Add for a row that has a user-defined mapper, with the components that
 // the mapper made of it. The compiler has applied the row's directions, but not its modifiers.
 //
+// present reaches the members that the mapper names. It reaches their pointees only from
+// OpenMP 6.0 on, and a compiler that follows that version marks those itself.
+//
 // OpenMP 5.2, section 5.8.8. Scripts: mappers, present.
 func (l *List) AddMapped(row *Row, components []Row) (index int) {
-	named := row.Type | directions
+	storage := bytesAt(row.Begin, row.Size)
 	for i := range components {
-		component, whole := &components[i], named
+		component, whole := &components[i], row.Type|directions
 		t := l.ownType(component.Type)
-		if component.Size == 0 || !t.Has(directions|PtrAndObj) && onlyHoldsOthers(components[i:]) {
-			whole, t = WithoutContents(named)|directions, component.Type&rowBits
+		if !t.Has(directions|PtrAndObj) && onlyHoldsOthers(components[i:]) {
+			whole, t = WithoutContents(whole)|directions, component.Type&rowBits
+		} else if whole.Has(Present) && (t.Has(PtrAndObj) || !storage.Contains(bytesAt(component.Begin, component.Size))) {
+			whole &^= Present
 		}
 		if t = Inherit(whole, t&^(TargetParam|ReturnParam)); !t.Has(PtrAndObj) {
 			t |= row.Type & Implicit

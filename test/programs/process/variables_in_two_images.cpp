@@ -24,7 +24,12 @@ inline Owner owner;
 inline int linked[2];
 #pragma omp declare target link(linked)
 
-// Each file has its own copy of these kernels.
+// Kernels of the same name would be one on the host too.
+#ifdef LIB
+inline namespace of_library {
+#else
+inline namespace of_program {
+#endif
 static int exchange(int value, int device) {
   int old;
 #pragma omp target map(from : old) device(device)
@@ -42,6 +47,7 @@ static int visit() {
 static void count(int thread) {
 #pragma omp target
   tally[thread]++;
+}
 }
 
 struct Kernels {
