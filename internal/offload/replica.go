@@ -61,7 +61,7 @@ func (x *exchange) Advance(lane *queue.Lane) (*queue.Future, error) {
 	if !x.fetched {
 		x.fetched = true
 		for _, r := range x.kernel.replicas {
-			r.fetch(lane, x.kernel.device.Table())
+			r.fetch(lane, x.kernel.device.Table(), x.starts)
 		}
 	}
 	wait, err := lane.Sync()
@@ -87,7 +87,7 @@ func (x *exchange) Advance(lane *queue.Lane) (*queue.Future, error) {
 }
 
 // fetch does nothing for a replica that the table has come to map, after the earlier image was unloaded.
-func (r *replica) fetch(lane *queue.Lane, table *mapping.Table) {
+func (r *replica) fetch(lane *queue.Lane, table *mapping.Table, starts bool) {
 	e := table.At(r.host.Begin)
 	if r.mapped = 0; e == nil || e.Storage() != mapping.Declared || e.Translate(r.host.Begin) == r.address {
 		return
@@ -95,8 +95,12 @@ func (r *replica) fetch(lane *queue.Lane, table *mapping.Table) {
 	if r.mapped = e.Translate(r.host.Begin); r.mine == nil {
 		r.mine, r.theirs, r.agreed = make([]byte, r.host.Size()), make([]byte, r.host.Size()), make([]byte, r.host.Size())
 	}
-	lane.Download(r.mine, r.address, shadow.Mask{})
-	lane.Download(r.theirs, r.mapped, shadow.Mask{})
+	if starts {
+		lane.Download(r.theirs, r.mapped, shadow.Mask{})
+	}
+	if !starts || r.first == nil {
+		lane.Download(r.mine, r.address, shadow.Mask{})
+	}
 }
 
 func (r *replica) merge(lane *queue.Lane, starts bool) {
@@ -106,7 +110,7 @@ func (r *replica) merge(lane *queue.Lane, starts bool) {
 		if r.first == nil {
 			r.first = slices.Clone(r.mine)
 		}
-		copy(r.agreed, r.theirs)
+		r.agreed, r.theirs = r.theirs, r.agreed
 		lane.Upload(r.address, r.agreed, shadow.Mask{})
 	case starts:
 		r.passOn(lane, r.theirs, r.address)
@@ -119,15 +123,21 @@ func (r *replica) merge(lane *queue.Lane, starts bool) {
 
 // passOn copies the bytes that one side has changed to the other, and no more: somebody may be changing the rest.
 func (r *replica) passOn(lane *queue.Lane, changed []byte, to devices.Addr) {
-	if bytes.Equal(changed, r.agreed) {
-		return
-	}
-	for begin, end := 0, 0; begin < len(changed); begin = end + 1 {
-		for end = begin; end < len(changed) && changed[end] != r.agreed[end]; end++ {
+	const stride = 512 // of the search for a change
+	for begin := 0; begin < len(changed); {
+		limit := min(begin+stride, len(changed))
+		if bytes.Equal(changed[begin:limit], r.agreed[begin:limit]) {
+			begin = limit
+			continue
+		}
+		for changed[begin] == r.agreed[begin] {
+			begin++
+		}
+		end := begin
+		for ; end < len(changed) && changed[end] != r.agreed[end]; end++ {
 			r.agreed[end] = changed[end]
 		}
-		if end > begin {
-			lane.Upload(to+devices.Addr(begin), changed[begin:end], shadow.Mask{})
-		}
+		lane.Upload(to+devices.Addr(begin), changed[begin:end], shadow.Mask{})
+		begin = end
 	}
 }
