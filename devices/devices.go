@@ -67,6 +67,7 @@ type Launch struct {
 	Trips          uint64 // iterations of the kernel's loop, 0 if unknown
 	SharedBytes    uint32 // scratch memory per team
 	// OpenMP says that the kernel is a target region, which takes an argument from the driver before Args.
+	// It is for those who call a driver themselves: ferry's own regions say so in another way.
 	OpenMP bool
 }
 

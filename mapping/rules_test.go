@@ -39,8 +39,9 @@ func TestWhenPresentAgreesWithTheOtherRulesForEveryType(t *testing.T) {
 	const base, pointee = 0x1000, 0x1010
 	e := (&Spec{Range: Range{base, base + 64}, Base: base, Storage: Associated, Device: 0x9000}).newEntry()
 	var list List
-	for bits := range Type(1 << 16) {
-		for _, typ := range []Type{bits, bits | 1<<48, bits | LookupOnly} {
+	for low := range Type(1 << 16) {
+		for high := 16; high <= 64; high++ { // each higher bit in turn, and then none
+			typ := low | 1<<high
 			for _, size := range []uint64{0, 8} {
 				need := WhenPresent(typ)
 				if need == NeedsList {
@@ -63,7 +64,7 @@ func TestWhenPresentAgreesWithTheOtherRulesForEveryType(t *testing.T) {
 					continue
 				}
 				require.True(t, it.Pass() != NoPass && OnEnter(it.Type, it.Range, e) == Use && Counts(it.Type) == Dynamic, "%#x", typ)
-				require.False(t, CopiesIn(it.Type, false) || CopiesOut(it.Type, false), "%#x", typ)
+				require.False(t, CopiesIn(it.Type, false) || CopiesOut(it.Type, false), "WhenPresent misses the copy of type %#x", typ)
 				require.EqualValues(t, e.Translate(base), it.Address(e))
 			}
 		}

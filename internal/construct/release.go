@@ -15,16 +15,16 @@ func (c *Construct) release() {
 			return
 		}
 	}
-	mayCopy, copiesAnyway := mapping.CopiesOut(c.list.Types, true), mapping.CopiesOut(c.list.Types, false)
+	items, places, uses := c.list.Items, c.places[:len(c.list.Items)], c.uses
+	var mayCopy, copiesAnyway bool
+	for i := 0; c.list.Types.Has(mapping.From) && i < len(items); i++ {
+		if t, use := items[i].Type, places[i].use; use != none && mapping.CopiesOut(t, true) {
+			uses[use].mayCopyOut, mayCopy, copiesAnyway = true, true, copiesAnyway || mapping.CopiesOut(t, false)
+		}
+	}
 	// The pins stay for a copy that always asks for, and for an ExitData to be undone.
 	// Observers, too, may read the storage of an entry that has just been released.
 	keepPins := copiesAnyway || mayCopy && c.directive == mapping.ExitData || c.Site != nil
-	items, places, uses := c.list.Items, c.places[:len(c.list.Items)], c.uses
-	for i := 0; mayCopy && i < len(items); i++ {
-		if use := places[i].use; use != none && mapping.CopiesOut(items[i].Type, true) {
-			uses[use].mayCopyOut = true
-		}
-	}
 	copies := copiesAnyway
 	for i := range uses {
 		u := &uses[i]

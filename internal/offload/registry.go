@@ -3,6 +3,7 @@ package offload
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -136,8 +137,8 @@ func bestFit(p platform.Platform, images [][]byte, device devices.Info) (best []
 func (r *Registry) driversOf(p *platform.Instance) []devices.Driver {
 	if r.drivers[p] == nil {
 		drivers, err := p.Drivers()
-		if err != nil {
-			r.noteUnused(err)
+		if len(drivers) == 0 {
+			r.noteUnused(cmp.Or(err, fmt.Errorf("the %s platform finds none", p.Name)))
 		}
 		for _, driver := range drivers {
 			r.drivers[p] = append(r.drivers[p], r.process.Wrap(driver))
