@@ -67,19 +67,20 @@ func (im *image) open(fd int) error {
 	return nil
 }
 
-// libraryHolds reports whether an address lies in a library that has been loaded under the given name.
-func libraryHolds(library string, address uintptr) bool {
-	name := C.CString(library)
-	defer C.free(unsafe.Pointer(name))
-	return bool(C.ferry_library_holds(name, C.uintptr_t(address), nil))
+// libraryNamed returns the nil file if no library has been loaded under that name.
+func libraryNamed(name string) hostFile {
+	cName := C.CString(name)
+	defer C.free(unsafe.Pointer(cName))
+	return hostFile{C.ferry_library_named(cName)}
 }
 
-// libraryExports reports whether such a library itself defines a symbol for others.
-func libraryExports(library, symbol string) bool {
-	name, cSymbol := C.CString(library), C.CString(symbol)
+func fileAt(address uintptr) hostFile { return hostFile{C.ferry_library_at(C.uintptr_t(address))} }
+
+// exports reports whether a library itself defines a symbol for others.
+func (f hostFile) exports(symbol string) bool {
+	name := C.CString(symbol)
 	defer C.free(unsafe.Pointer(name))
-	defer C.free(unsafe.Pointer(cSymbol))
-	return bool(C.ferry_library_holds(name, 0, cSymbol))
+	return fileAt(uintptr(C.ferry_find_in_library(f.record, name))) == f
 }
 
 // base returns the address from which the image's symbols count.

@@ -28,17 +28,28 @@ static struct link_map *record_of(void *library) {
 
 uintptr_t ferry_image_base(void *image) { return record_of(image)->l_addr; }
 
-bool ferry_library_holds(const char *name, uintptr_t address, const char *symbol) {
-  void *library = dlopen(name, RTLD_LAZY | RTLD_NOLOAD), *holder = NULL;
+void *ferry_library_named(const char *name) {
+  void *library = dlopen(name, RTLD_LAZY | RTLD_NOLOAD);
   if (!library) {
     (void)dlerror();
-    return false;
+    return NULL;
   }
-  if (symbol) address = ferry_find_symbol(library, symbol);
-  Dl_info info;
-  bool holds = dladdr1((void *)address, &info, &holder, RTLD_DL_LINKMAP) && holder == record_of(library);
+  void *record = record_of(library);
   dlclose(library);
-  return holds;
+  return record;
+}
+
+void *ferry_library_at(uintptr_t address) {
+  Dl_info info;
+  void *record = NULL;
+  return dladdr1((void *)address, &info, &record, RTLD_DL_LINKMAP) ? record : NULL;
+}
+
+uintptr_t ferry_find_in_library(void *library, const char *name) {
+  void *handle = dlopen(((struct link_map *)library)->l_name, RTLD_LAZY | RTLD_NOLOAD);
+  uintptr_t address = handle ? ferry_find_symbol(handle, name) : 0;
+  if (handle) dlclose(handle);
+  return address;
 }
 
 // C cannot make a call with a number of arguments that is known only at run

@@ -13,5 +13,6 @@ func (d *driver) Load([]byte) (devices.Image, error) {
 	return nil, fmt.Errorf("%w: compiled images need linux/amd64 and cgo", errors.ErrUnsupported)
 }
 
-func libraryHolds(string, uintptr) bool { return false }
-func libraryExports(_, _ string) bool   { return false }
+func libraryNamed(string) hostFile   { return hostFile{} }
+func fileAt(uintptr) hostFile        { return hostFile{} }
+func (hostFile) exports(string) bool { return false }

@@ -30,10 +30,13 @@ func (processors) Drivers() ([]devices.Driver, error)    { return Drivers(), nil
 func (processors) Fit([]byte, devices.Info) (int, error) { return 1, nil }
 func (processors) UnloadsAtExit([]byte) bool             { return false }
 
+// A hostFile is an executable or a library that the dynamic loader has loaded.
+type hostFile struct{ record unsafe.Pointer }
+
 // A programsImage is the device code of an executable or a library.
 type programsImage struct {
 	devices.Image
-	inFile  uintptr                  // an address in the executable or library
+	file    hostFile
 	defines func() map[string]uint64 // read when another image first needs them
 	exports map[string]bool          // nil if they cannot be read
 	imports []devices.Image
@@ -48,7 +51,7 @@ func (p processors) Load(driver devices.Driver, image *platform.Image) (devices.
 	if err != nil {
 		return nil, err
 	}
-	loaded := &programsImage{inFile: uintptr(unsafe.Pointer(&image.Bytes[0])), exports: object.exports(), traits: object.traits()}
+	loaded := &programsImage{file: fileAt(uintptr(unsafe.Pointer(&image.Bytes[0]))), exports: object.exports(), traits: object.traits()}
 	loaded.defines = sync.OnceValue(func() map[string]uint64 { return definitions(object.bytes) })
 	libraries := neededAmong(image.Earlier, object.needed)
 	rebound, err := object.rebind(func(name string) uintptr {
@@ -66,18 +69,13 @@ func (p processors) Load(driver devices.Driver, image *platform.Image) (devices.
 	return loaded, nil
 }
 
-// A library is one that an image names as needed, and that has an image of its own.
-type library struct {
-	name string
-	*programsImage
-}
-
-// neededAmong returns the libraries in the order of their names.
-func neededAmong(images []devices.Image, names []string) (libraries []library) {
-	for _, name := range names {
+// neededAmong returns the images of the named libraries, in the order of the names.
+func neededAmong(images []devices.Image, names []string) (libraries []*programsImage) {
+	for i := 0; len(images) > 0 && i < len(names); i++ {
+		needed := libraryNamed(names[i])
 		for _, image := range images {
-			if candidate := image.(*programsImage); libraryHolds(name, candidate.inFile) {
-				libraries = append(libraries, library{name, candidate})
+			if library := image.(*programsImage); needed.record != nil && library.file == needed {
+				libraries = append(libraries, library)
 			}
 		}
 	}
@@ -85,13 +83,13 @@ func neededAmong(images []devices.Image, names []string) (libraries []library) {
 }
 
 // importFrom returns the device's definition of a name from the first library that also exports it on the host, or 0.
-func (im *programsImage) importFrom(libraries []library, name string) uintptr {
-	for _, l := range libraries {
-		if offset, defined := l.defines()[name]; defined && libraryExports(l.name, name) {
-			if im.traits |= l.traits; !slices.Contains(im.imports, devices.Image(l.programsImage)) {
-				im.imports = append(im.imports, l.programsImage)
+func (im *programsImage) importFrom(libraries []*programsImage, name string) uintptr {
+	for _, library := range libraries {
+		if offset, defined := library.defines()[name]; defined && library.file.exports(name) {
+			if im.traits |= library.traits; !slices.Contains(im.imports, devices.Image(library)) {
+				im.imports = append(im.imports, library)
 			}
-			return l.Image.(interface{ base() uintptr }).base() + uintptr(offset)
+			return library.Image.(interface{ base() uintptr }).base() + uintptr(offset)
 		}
 	}
 	return 0
