@@ -196,11 +196,14 @@ func WhenPresent(t Type) Need {
 //
 // OpenMP 5.2, section 1.4.2. Script: alignment.
 func Block(base HostAddr, r Range) (size, offset uint64) {
-	most := max(r.Size(), 64)
-	if extent := uint64(r.End - base); r.Begin == base || extent <= 256 {
-		most = 2*max(extent, 64) - 1
+	align := uint64(base | devices.MaxAlign)
+	if align = max(align&-align, 16); align > 64 {
+		most := r.Size()
+		if extent := uint64(r.End - base); r.Begin == base || extent <= 256 {
+			most = 2*extent - 1
+		}
+		align = min(align, 1<<(bits.Len64(most|64)-1))
 	}
-	align := max(uint64(1)<<min(bits.TrailingZeros64(uint64(base)|devices.MaxAlign), bits.Len64(most)-1), 16)
 	offset = uint64(r.Begin) & (align - 1)
 	return (offset + r.Size() + align - 1) &^ (align - 1), offset
 }
