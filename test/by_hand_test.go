@@ -44,7 +44,7 @@ func TestEachLayoutOnAHostDevice(t *testing.T) {
 	require.Len(t, layouts, len(releases.Releases))
 	for v, layout := range layouts {
 		assert.Equal(t, outcome{stdout: "digits 123456, variable 42, environment 0: buffer 0, team bytes 0, fallback 0, its memory 0\n" +
-			updated + "table mapped 0, team memory limit 0\n"},
+			updated + "table mapped 0, team memory limit 4294967295\n"},
 			onFerry(t, nil, byHand(t, v, kernelByHand(t, layout.host), layout.versions)...), "clang %d", v)
 	}
 }

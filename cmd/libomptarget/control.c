@@ -41,6 +41,17 @@ size_t omp_get_gprivate_limit(int device, int access_group) {
   return bytes;
 }
 
+// libomp calls this for omp_pause_resource with any number but the host's. Host devices share their workers.
+int tgt_pause_resource(int kind, int device) {
+  enum { SOFT = 1, HARD = 2 };
+  if (ferry_forked) return 0;
+  ferry_enter();
+  int status = kind == SOFT || kind == HARD ? ferryPause(device) : FERRY_FAILED;
+  if (status == FERRY_FALL_BACK) return __kmpc_pause_resource(kind);
+  if (status == FERRY_OK) ferry_dismiss_workers();
+  return status != FERRY_OK;
+}
+
 // The callback serves the calls that GPU code makes to the host. No image that makes any is loaded.
 void __tgt_register_rpc_callback(unsigned (*callback)(void *port, unsigned lanes)) {}
 

@@ -9,16 +9,22 @@
 // The rows of one directive live on the stack. Compilers emit a few hundred at most.
 enum { MAX_ROWS = 1 << 15, DEFAULT_DEVICE = -1, MANDATORY = 2 };
 
-// While the slot holds a handle, libomp keeps the calling task unfinished and asks
-// __tgt_target_nowait_query about it. It cannot do that without a task team.
-static void **async_slot(void) {
-  int32_t gtid = __kmpc_global_thread_num(NULL);
-  return __kmpc_omp_has_task_team(gtid) ? __kmpc_omp_get_target_async_handle_ptr(gtid) : NULL;
-}
+void __tgt_target_nowait_query(void **slot) { ferry_poll_keeper(slot); }
 
-void __tgt_target_nowait_query(void **slot) {
-  ferry_enter();
-  ferry_check(ferryQuery((uintptr_t)slot));
+static void run_kernel_of(const void *argument) {
+  const struct ferry_call *call = argument;
+  struct ferry_launch launch = {
+      call->entry,       call->args,           call->arg_count,        call->trips,
+      call->traits,      call->shape.teams[0], call->shape.threads[0], call->shape.shared_bytes,
+      (int)call->device,
+  };
+  uint64_t pointers[call->takes_pointers ? call->arg_count + 1 : 1], list = (uintptr_t)pointers;
+  for (size_t i = 0; call->takes_pointers && i < call->arg_count; i++) pointers[i] = (uintptr_t)&call->args[i];
+  if (call->takes_pointers) launch.args = &list, launch.arg_count = 1;
+  if (launch.traits)
+    ferry_run_kernel(&launch);
+  else
+    ferry_call_words(launch.entry, launch.args, launch.arg_count);
 }
 
 int ferry_run(struct ferry_call *call) {
@@ -29,17 +35,22 @@ int ferry_run(struct ferry_call *call) {
   struct ferry_thread *thread = ferry_enter();
   call->thread = thread->number;
   if (call->device == DEFAULT_DEVICE) call->device = omp_get_default_device();
-  if (call->nowait) call->async_slot = async_slot();
+  struct ferry_attempt *attempt = ferry_take_attempt();
+  if (attempt && call->nowait) call->deferral = attempt->deferral;
 
   uint64_t component_ends[call->maps.count + 1], args[call->maps.count + 2];
   if (call->maps.mappers) ferry_expand_mappers(call, &thread->components, component_ends);
   call->args = args + 1;
   int status = ferry_check(ferryDo(call));
-  if (status == FERRY_OK && call->entry) {
-    ferry_run_kernel(call);
-    ferry_check(ferryFinish(call));
-  }
-  return status;
+  if (attempt)
+    attempt->has_reached_device = status != FERRY_FALL_BACK, attempt->is_handed_over = status == FERRY_HANDED_OVER;
+  if (status != FERRY_OK || !call->entry) return status == FERRY_HANDED_OVER ? FERRY_OK : status;
+
+  if (attempt && attempt->is_in_place)  // a deferred kernel counts on OMP_STACKSIZE, whichever thread runs it
+    ferry_call_with_workers_stack(run_kernel_of, call);
+  else
+    run_kernel_of(call);
+  return ferry_check(ferryFinish(call));
 }
 
 struct kernel_args {

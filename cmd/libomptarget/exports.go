@@ -49,8 +49,11 @@ func ferryFinish(call *C.struct_ferry_call) int32 {
 	return int32(library.Finish((*abi.Call)(unsafe.Pointer(call))))
 }
 
-//export ferryQuery
-func ferryQuery(slot uintptr) int32 { return int32(library.Query(slot)) }
+//export ferryTakesOverNowait
+func ferryTakesOverNowait() bool { return library.TakesOverNowait() }
+
+//export ferryPause
+func ferryPause(device int64) int32 { return int32(library.Pause(device)) }
 
 //export ferryAlloc
 func ferryAlloc(thread uint64, from uintptr, kind int32, size uint64, device int64, block *uint64) int32 {

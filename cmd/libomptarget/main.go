@@ -27,6 +27,7 @@ import (
 	"github.com/ferry/ferry/internal/abi/clang"
 	"github.com/ferry/ferry/internal/guest"
 	"github.com/ferry/ferry/internal/omp"
+	_ "github.com/ferry/ferry/internal/omp/nowait" // the shim calls its C code
 	_ "github.com/ferry/ferry/internal/platform/all"
 	"github.com/ferry/ferry/internal/tools/ompt"
 	"github.com/ferry/ferry/mapping"
@@ -54,7 +55,7 @@ var start = sync.OnceFunc(func() {
 	guest.Prepare()
 	C.ferry_launch_versions = C.uint32_t(clang.LaunchVersions())
 	library = omp.New(omp.Shim{
-		Getenv: getenv, Stderr: descriptor(syscall.Stderr), DeviceRoutine: deviceRoutine, WithLoaderLock: withLoaderLock,
+		Getenv: getenv, Stderr: descriptor(syscall.Stderr), EndDeferral: endDeferral, WithLoaderLock: withLoaderLock,
 		NewThread: guest.AddThread, Signals: signals{}, FileAt: fileAt,
 		Go: guest.Go,
 	})
@@ -89,8 +90,9 @@ func (d descriptor) Write(text []byte) (written int, err error) {
 	return written, nil
 }
 
-func deviceRoutine(name string, device int) uintptr {
-	return uintptr(C.ferry_device_routine(cString(name), C.int(device)))
+func endDeferral(deferral uintptr, status omp.Status) {
+	C.ferry_check(C.int(status))
+	C.ferry_end_deferral(C.uintptr_t(deferral))
 }
 
 func fileAt(address uintptr) omp.InFile {

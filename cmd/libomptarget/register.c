@@ -14,7 +14,10 @@ atomic_int ferry_device_count;
 atomic_bool ferry_exit_unwatched;
 static atomic_bool exiting, reports_exit;
 
+static bool has_tool;
+
 static int start_tool(void *lookup, int initial_device, void *data) {
+  has_tool = true;
   ferryStartTool((uintptr_t)lookup);
   return 1;
 }
@@ -30,7 +33,9 @@ static void start(void) {
     uint64_t data;
   } tool = {start_tool, stop_tool, 0};
   ferry_enter();
-  ompt_libomp_connect(&tool);  // calls start_tool now, if a tool is loaded
+  bool is_polled = ferry_start_libomp(&tool);  // calls start_tool now, if a tool is loaded
+  // A tool expects libomp's own tasks, and a cancelled task would never tell ferry that it has ended.
+  if (is_polled && !has_tool && !omp_get_cancellation() && ferryTakesOverNowait()) ferry_take_over_nowait();
 }
 
 void __tgt_rtl_init(void) {
@@ -47,6 +52,7 @@ void __tgt_register_lib(void *descriptor) {
   ferry_enter();
   ferry_check(ferryRegister((uintptr_t)descriptor, __kmpc_get_target_offload()));
   ferry_device_count = (int)ferryDeviceCount();
+  ferry_rebind_imports(descriptor);
   reports_exit = ferryWatchesExit();
   ferry_exit_unwatched = true;
 }
@@ -108,7 +114,11 @@ void ferry_with_loader_lock(uintptr_t handle) {
   if (!dlsym(RTLD_DEFAULT, "__tgt_ferry_loader_lock")) ferry_die("the dynamic loader cannot find ferry's own symbols");
 }
 
-int __tgt_get_num_devices(void) { return ferry_device_count; }
+int __tgt_get_num_devices(void) {
+  if (!ferry_is_seen_by_libomp) ferry_is_seen_by_libomp = true;
+  return ferry_device_count;
+}
+
 int omp_get_num_devices(void) { return ferry_device_count; }
 int omp_get_initial_device(void) { return ferry_device_count; }
 int omp_get_device_num(void) { return ferry_device_count; }

@@ -28,7 +28,7 @@ ALLOCATOR(llvm_omp_target_alloc_device, llvm_omp_target_free_device, FERRY_DEVIC
 ALLOCATOR(llvm_omp_target_alloc_host, llvm_omp_target_free_host, FERRY_PINNED_MEMORY)
 ALLOCATOR(llvm_omp_target_alloc_shared, llvm_omp_target_free_shared, FERRY_MANAGED_MEMORY)
 
-// A host device has no memory that a team shares.
+// The host has no memory that a team shares. A kernel's import of this is bound to the kernels' runtime.
 void *llvm_omp_target_dynamic_shared_alloc(void) { return NULL; }
 
 void *llvm_omp_target_lock_mem(void *pointer, size_t size, int device) {
@@ -92,7 +92,7 @@ int omp_target_disassociate_ptr(const void *pointer, int device) {
   return result(ferryDisassociate(FERRY_CALLER, (uintptr_t)pointer, device));
 }
 
-// An asynchronous routine is a task of libomp's that calls the blocking one. The five
+// An asynchronous routine is a deferred directive that calls the blocking one. The five
 // arrays of a rectangle, which the caller need not keep, follow this in the task.
 struct deferred {
   enum { COPY, RECT, SET } kind;
@@ -103,6 +103,8 @@ struct deferred {
 };
 
 static int32_t run_deferred(int32_t gtid, struct task *task) {
+  struct ferry_attempt *attempt = ferry_take_attempt();
+  if (attempt) attempt->has_reached_device = true;
   const struct deferred *d = task->shareds;
   const size_t *a = (const size_t *)(d + 1), n = d->rank;
   if (d->kind == COPY) omp_target_memcpy(d->dst, d->src, d->size, 0, 0, d->dst_device, d->src_device);
@@ -114,7 +116,6 @@ static int32_t run_deferred(int32_t gtid, struct task *task) {
 }
 
 static int defer(struct deferred work, const size_t *const arrays[5], int count, struct dependence **objects) {
-  enum { HIDDEN_HELPER = 0x80 };
   if (count < 0 || (count > 0 && !objects)) {
     (void)fprintf(stderr, "omptarget error: an asynchronous routine was given %d depend objects at %p\n", count,
                   (void *)objects);
@@ -127,11 +128,11 @@ static int defer(struct deferred work, const size_t *const arrays[5], int count,
 
   size_t array_size = work.rank * sizeof(size_t);
   int32_t gtid = __kmpc_global_thread_num(NULL);
-  struct task *task = __kmpc_omp_target_task_alloc(&ferry_ident, gtid, HIDDEN_HELPER, sizeof *task,
-                                                   sizeof work + 5 * array_size, run_deferred, -1);
+  struct task *task =
+      ferry_new_directive(&ferry_nowhere, gtid, 0, sizeof *task, sizeof work + 5 * array_size, run_deferred, -1);
   struct deferred *kept = memcpy(task->shareds, &work, sizeof work);
   for (size_t i = 0; arrays && i < 5; i++) memcpy((size_t *)(kept + 1) + i * work.rank, arrays[i], array_size);
-  __kmpc_omp_task_with_deps(&ferry_ident, gtid, task, count, list, 0, NULL);
+  ferry_submit_task(&ferry_nowhere, gtid, task, count, list, 0, NULL);
   free(list);
   return 0;
 }

@@ -6,8 +6,11 @@
 #include <stdint.h>
 #include <stdlib.h>
 
+#include "../../devices/host/internal/kernelrt/kernelrt.h"
+#include "../../internal/omp/nowait/nowait.h"
+
 // Mirrors omp.Status.
-enum ferry_status { FERRY_OK, FERRY_FALL_BACK, FERRY_FAILED, FERRY_FATAL };
+enum ferry_status { FERRY_OK, FERRY_FALL_BACK, FERRY_FAILED, FERRY_FATAL, FERRY_HANDED_OVER };
 
 // Mirrors abi.Directive.
 enum ferry_directive { FERRY_DATA_BEGIN, FERRY_DATA_END, FERRY_DATA_UPDATE, FERRY_TARGET };
@@ -33,12 +36,6 @@ struct ferry_shape {
   uint8_t fallback;
 };
 
-// The value of teams[0] for a region without a teams construct.
-#define FERRY_NO_TEAMS UINT32_MAX
-
-// Mirrors abi.Traits.
-enum { FERRY_USES_OPENMP = 1, FERRY_SETS_CONTROLS = 2, FERRY_GPU_STYLE = 4 };
-
 // Mirrors abi.Call.
 struct ferry_call {
   uint64_t thread;
@@ -46,7 +43,7 @@ struct ferry_call {
   int64_t device;
   uint32_t directive, nowait;
   struct ferry_maps maps;
-  void **async_slot;
+  uintptr_t deferral;
 
   struct ferry_component *components;
   uint64_t *component_ends;
@@ -57,7 +54,6 @@ struct ferry_call {
 
   uintptr_t entry;
   uint32_t traits;
-  uint16_t mode;
   bool takes_pointers;
   uint64_t *args;
   uint64_t arg_count;
@@ -123,9 +119,6 @@ static inline int ferry_check(int status) {
   return status;
 }
 
-// Prints an error and aborts, for the few failures that arise in C.
-_Noreturn void ferry_die(const char *format, ...) __attribute__((format(printf, 1, 2)));
-
 // Copying this is quicker than the "rep stos" with which gcc clears a new call, by 3% of a small region.
 extern const struct ferry_call ferry_blank_call;
 
@@ -135,14 +128,8 @@ int ferry_run(struct ferry_call *call);
 // Runs the call's mappers. ends has room for one count per row.
 void ferry_expand_mappers(struct ferry_call *call, struct ferry_components *components, uint64_t *ends);
 
-// Runs the kernel of a host device, as the initial task of that device.
-void ferry_run_kernel(const struct ferry_call *call);
-void ferry_invoke_kernel(const struct ferry_call *call);
-int ferry_count_teams(const struct ferry_call *call);
-void ferry_run_league(const struct ferry_call *call);
-
-// Returns what a host device's image calls in place of libomp's routine, or 0.
-uintptr_t ferry_device_routine(const char *name, int device);
+// Makes an executable or a library call ferry for the routines of libomp that ferry takes over.
+void ferry_rebind_imports(const void *address_in_file);
 
 // Calls a function of an OMPT tool with integer arguments.
 uintptr_t ferry_call_tool(uintptr_t function, const uint64_t *args, size_t count);

@@ -2,12 +2,9 @@
 
 // The state that the shim keeps for each of the program's threads.
 #include <pthread.h>
-#include <stdarg.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 
-#include "../../devices/host/image.h"
 #include "shim.h"
 
 _Thread_local struct ferry_thread *ferry_self;
@@ -32,12 +29,10 @@ __attribute__((constructor)) static void watch_thread_exits(void) {
 }
 
 static struct ferry_thread *take_state(void) {
-  enum { CACHE_LINE = 64 };
   struct ferry_thread *thread = states;
   for (; thread; thread = thread->next)
     if (thread->idle && atomic_exchange(&thread->idle, false)) return thread;
-  thread = aligned_alloc(CACHE_LINE, (sizeof *thread + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE);
-  if (!thread) ferry_die("out of host memory");
+  thread = ferry_allocate(sizeof *thread);
   *thread = (struct ferry_thread){.number = thread_count++};
   while (!atomic_compare_exchange_weak(&states, &thread->next, thread)) continue;
   return thread;
@@ -60,14 +55,4 @@ uintptr_t ferry_call_tool(uintptr_t function, const uint64_t *args, size_t count
   uintptr_t result = ferry_call_words(function, args, count);
   ferry_self = thread;
   return result;
-}
-
-void ferry_die(const char *format, ...) {
-  char message[512];
-  va_list args;
-  va_start(args, format);
-  (void)vsnprintf(message, sizeof message, format, args);
-  va_end(args);
-  (void)fprintf(stderr, "omptarget fatal error 1: %s\n", message);
-  abort();
 }

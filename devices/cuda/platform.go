@@ -21,6 +21,8 @@ type gpus struct {
 	settings  nvptx.Settings
 	keptBlock int // the largest freed block to keep, or -1 to leave that to the pool
 	spawn     func(func())
+
+	maxTeams, maxThreads func(device int) int
 }
 
 // A programsDevice is a device as its platform sees it. A build without cgo has none.
@@ -33,10 +35,10 @@ func newPlatform(process *platform.Process) platform.Platform {
 	r := process.Settings
 	count := func(name, meaning string) uint32 { return uint32(r.Integer(name, meaning, 0, 0, math.MaxInt32)) }
 	size := func(name, meaning string) uint64 { return uint64(r.Integer(name, meaning, 0, 0, math.MaxInt)) }
+	maxTeams, maxThreads := r.TeamCounts()
 	return &gpus{
+		maxTeams: maxTeams, maxThreads: maxThreads,
 		settings: nvptx.Settings{
-			MaxTeams:       count("OMP_NUM_TEAMS", "the most blocks of a GPU kernel"),
-			MaxThreads:     count("OMP_TEAMS_THREAD_LIMIT", "the most threads of a block"),
 			LowTripThreads: count("LIBOMPTARGET_MIN_THREADS_FOR_LOW_TRIP_COUNT", "the threads of a block in a short loop; 0 means 32"),
 			BlockPerTrip:   !r.Boolean("LIBOMPTARGET_REUSE_BLOCKS_FOR_HIGH_TRIP_COUNT", "give a long loop at most 3,200 blocks", true),
 			StackBytes:     size("LIBOMPTARGET_STACK_SIZE", "the bytes of a GPU thread's stack"),
@@ -71,6 +73,7 @@ func (*gpus) Fit(image []byte, device devices.Info) (int, error) {
 func (g *gpus) Load(driver devices.Driver, image *platform.Image) (devices.Image, error) {
 	s := g.settings
 	s.Number, s.Count, s.Indirect = image.Device, image.Devices, image.Indirect
+	s.MaxTeams, s.MaxThreads = uint32(g.maxTeams(image.Device)), uint32(g.maxThreads(image.Device))
 	return driver.(programsDevice).load(image.Bytes, &s)
 }
 

@@ -119,11 +119,16 @@ func (p *memoryPool) take(size uint64, align devices.Addr) (devices.Addr, error)
 func (p *memoryPool) retrying(alloc *function, args ...uintptr) (devices.Addr, error) {
 	block, err := get[devices.Addr](p.device.context, alloc, args...)
 	if errors.Is(err, devices.ErrOutOfMemory) {
-		p.trimLarge()
-		p.trimSlabs()
+		p.device.ReleaseIdleMemory()
 		return get[devices.Addr](p.device.context, alloc, args...)
 	}
 	return block, err
+}
+
+// ReleaseIdleMemory implements platform.Pausing.
+func (d *device) ReleaseIdleMemory() {
+	d.pool.trimLarge()
+	d.pool.trimSlabs()
 }
 
 func (p *memoryPool) giveBack(block devices.Addr) error {

@@ -7,13 +7,22 @@ package host
 
 import (
 	"fmt"
+	"math"
 
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/raw"
 )
 
+const usualDevices = 4
+
 // Drivers returns the usual host devices. There are four, as with LLVM.
-func Drivers() []devices.Driver { return []devices.Driver{New(0), New(1), New(2), New(3)} }
+func Drivers() []devices.Driver {
+	var drivers []devices.Driver
+	for index := range usualDevices {
+		drivers = append(drivers, New(index))
+	}
+	return drivers
+}
 
 // A Runner is a kernel that a host device can launch.
 type Runner interface {
@@ -23,8 +32,9 @@ type Runner interface {
 }
 
 type driver struct {
-	index int
-	heap  *heap
+	index       int
+	heap        *heap
+	imageFolder string // if images are to be files that stay
 }
 
 // New returns the driver of the host device with the given index.
@@ -45,6 +55,12 @@ func (d *driver) Open() error {
 func (d *driver) NewQueue() (devices.Queue, error) { return &hostQueue{cache{heap: d.heap}}, nil }
 
 func (d *driver) Close() error { return d.heap.close() }
+
+// ReleaseIdleMemory implements platform.Pausing.
+func (d *driver) ReleaseIdleMemory() { d.heap.trim(0) }
+
+// TeamMemoryLimit implements platform.TeamMemory. A team's memory comes from the heap, so any size that a launch can ask for fits.
+func (d *driver) TeamMemoryLimit() uint32 { return math.MaxUint32 }
 
 // A hostQueue does each piece of work at once, on the calling goroutine.
 type hostQueue struct{ cache }

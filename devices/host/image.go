@@ -22,10 +22,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/devices/host/internal/kernelrt"
 )
 
-// An image is one instance of an ELF shared object. It is loaded from a file in
-// memory, so nothing is left behind however the process ends.
+// An image is one instance of an ELF shared object.
 type image struct {
 	handle unsafe.Pointer
 	file   *os.File
@@ -36,13 +36,31 @@ type image struct {
 var loads atomic.Uint64
 
 func (d *driver) Load(contents []byte) (devices.Image, error) {
-	fd, err := unix.MemfdCreate("ferry-image", unix.MFD_CLOEXEC)
+	im, err := loadImage(contents, d.imageFolder)
 	if err != nil {
-		return nil, fmt.Errorf("create a file in memory: %w", err)
+		return nil, err
 	}
-	im := &image{file: os.NewFile(uintptr(fd), "image")}
-	if _, err = im.file.Write(contents); err == nil {
-		err = im.open(fd)
+	return im, nil
+}
+
+// createFile makes a file in memory, which leaves nothing behind however the process ends. A profiler
+// reads its symbols after that end, so with a folder the file is a real one, and stays.
+func createFile(folder string) (*os.File, error) {
+	if folder != "" {
+		return os.CreateTemp(folder, "ferry-image-*.so")
+	}
+	fd, err := unix.MemfdCreate("ferry-image", unix.MFD_CLOEXEC)
+	return os.NewFile(uintptr(fd), "image"), err
+}
+
+func loadImage(contents []byte, folder string) (*image, error) {
+	file, err := createFile(folder)
+	if err != nil {
+		return nil, fmt.Errorf("create a file for the image: %w", err)
+	}
+	im := &image{file: file}
+	if _, err = file.Write(contents); err == nil {
+		err = im.open(int(file.Fd()))
 	}
 	if err != nil {
 		return nil, errors.Join(err, im.file.Close())
@@ -67,6 +85,20 @@ func (im *image) open(fd int) error {
 	return nil
 }
 
+// A hostFile is an executable or a library that the dynamic loader has loaded.
+type hostFile struct{ record unsafe.Pointer }
+
+// libompsMark is a routine that only libomp defines.
+const libompsMark = "__kmpc_fork_call"
+
+func hostsLibomp() hostFile {
+	name := C.CString(libompsMark)
+	defer C.free(unsafe.Pointer(name))
+	return fileAt(uintptr(C.ferry_find_symbol(nil, name)))
+}
+
+func (f hostFile) path() string { return C.GoString(C.ferry_library_path(f.record)) }
+
 // libraryNamed returns the nil file if no library has been loaded under that name.
 func libraryNamed(name string) hostFile {
 	cName := C.CString(name)
@@ -76,12 +108,14 @@ func libraryNamed(name string) hostFile {
 
 func fileAt(address uintptr) hostFile { return hostFile{C.ferry_library_at(C.uintptr_t(address))} }
 
-// exports reports whether a library itself defines a symbol for others.
-func (f hostFile) exports(symbol string) bool {
+// find returns the library itself, or one that it needs, whichever defines a symbol for others.
+func (f hostFile) find(symbol string) hostFile {
 	name := C.CString(symbol)
 	defer C.free(unsafe.Pointer(name))
-	return fileAt(uintptr(C.ferry_find_in_library(f.record, name))) == f
+	return fileAt(uintptr(C.ferry_find_in_library(f.record, name)))
 }
+
+func (f hostFile) exports(symbol string) bool { return f.find(symbol) == f }
 
 // base returns the address from which the image's symbols count.
 func (im *image) base() uintptr { return uintptr(C.ferry_image_base(im.handle)) }
@@ -131,6 +165,6 @@ func (f *function) Run(launch *devices.Launch) error {
 	if launch.OpenMP {
 		words = append([]uint64{math.MaxUint64}, words...) // a kernel has no use for its leading argument here
 	}
-	C.ferry_call_words(C.uintptr_t(f.entry), (*C.uint64_t)(unsafe.SliceData(words)), C.size_t(len(words)))
+	kernelrt.Call(f.entry, words)
 	return nil
 }

@@ -1,4 +1,4 @@
-// What Go cannot do for an ELF image: use the dynamic loader and call a kernel.
+// What Go cannot do for an ELF image: use the dynamic loader.
 #pragma once
 
 #include <stddef.h>
@@ -12,8 +12,6 @@ uintptr_t ferry_image_base(void *image);
 // A library is known by the dynamic loader's record of it, or is NULL.
 void *ferry_library_named(const char *name);
 void *ferry_library_at(uintptr_t address);
+const char *ferry_library_path(void *library);
 // Returns the address of a symbol in a library or in one that it needs, or 0.
 uintptr_t ferry_find_in_library(void *library, const char *name);
-
-// Calls a function that takes count integers or pointers.
-uintptr_t ferry_call_words(uintptr_t function, const uint64_t *args, size_t count);

@@ -7,12 +7,15 @@ import (
 	"fmt"
 
 	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/platform"
 )
 
 func (d *driver) Load([]byte) (devices.Image, error) {
 	return nil, fmt.Errorf("%w: compiled images need linux/amd64 and cgo", errors.ErrUnsupported)
 }
 
-func libraryNamed(string) hostFile   { return hostFile{} }
-func fileAt(uintptr) hostFile        { return hostFile{} }
-func (hostFile) exports(string) bool { return false }
+func (*processors) Load(driver devices.Driver, image *platform.Image) (devices.Image, error) {
+	return driver.Load(image.Bytes)
+}
+
+type privateLibomp struct{}

@@ -7,9 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
-
-	"github.com/ferry/ferry/internal/abi"
 )
 
 // An object is an x86-64 shared object that has not been loaded yet.
@@ -95,31 +92,4 @@ func (o *object) rebind(replace func(name string) uintptr) ([]byte, error) {
 		}
 	}
 	return image, nil
-}
-
-// traits says what the object's imports need of libomp.
-func (o *object) traits() (traits abi.Traits) {
-	if o.symbols == nil {
-		return abi.UsesOpenMP | abi.SetsControls
-	}
-	for _, symbol := range o.symbols {
-		if symbol.Section == elf.SHN_UNDEF {
-			traits |= traitsOf(symbol.Name)
-		}
-	}
-	return traits
-}
-
-func traitsOf(imported string) abi.Traits {
-	switch imported {
-	case "omp_get_device_num", "omp_is_initial_device", "omp_get_wtime", "omp_get_num_devices", "omp_get_initial_device":
-		return 0
-	}
-	switch {
-	case strings.HasPrefix(imported, "omp_set_") && !strings.HasSuffix(imported, "_lock"):
-		return abi.UsesOpenMP | abi.SetsControls
-	case strings.HasPrefix(imported, "omp_"), strings.HasPrefix(imported, "__kmpc_"):
-		return abi.UsesOpenMP
-	}
-	return 0
 }

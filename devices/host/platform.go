@@ -2,118 +2,62 @@ package host
 
 import (
 	"debug/elf"
-	"fmt"
-	"slices"
+	"errors"
+	"os"
 	"sync"
-	"unsafe"
 
 	"github.com/ferry/ferry/devices"
-	"github.com/ferry/ferry/internal/abi"
+	"github.com/ferry/ferry/devices/host/internal/controls"
 	"github.com/ferry/ferry/internal/platform"
-	"github.com/ferry/ferry/internal/raw"
 )
 
 const kind = "host"
 
 func init() {
 	platform.Register(platform.Kind{
-		Name: kind, Code: "x86-64", Triple: "x86_64", Traits: platform.Traits{OnHost: true, UsesDynamicLoader: true},
-		New: func(process *platform.Process) platform.Platform { return processors{process} },
+		Name: kind, Code: "x86-64", Triple: "x86_64", Traits: platform.Traits{OnHost: true, UsesDynamicLoader: true}, New: newPlatform,
 	})
 }
 
 // processors is the platform of the host devices.
-type processors struct{ *platform.Process }
+type processors struct {
+	*platform.Process
+	count       int
+	onlyLibomp  bool
+	imageFolder string // if images are to be files
+	controls    func(device int) controls.Device
 
-func (processors) Takes(image []byte) bool               { return platform.MachineOf(image) == elf.EM_X86_64 }
-func (processors) Drivers() ([]devices.Driver, error)    { return Drivers(), nil }
-func (processors) Fit([]byte, devices.Info) (int, error) { return 1, nil }
-func (processors) UnloadsAtExit([]byte) bool             { return false }
-
-// A hostFile is an executable or a library that the dynamic loader has loaded.
-type hostFile struct{ record unsafe.Pointer }
-
-// A programsImage is the device code of an executable or a library.
-type programsImage struct {
-	devices.Image
-	file    hostFile
-	defines func() map[string]uint64 // read when another image first needs them
-	exports map[string]bool          // nil if they cannot be read
-	imports []devices.Image
-	traits  abi.Traits
+	configured sync.Map // the numbers of the devices that have their controls
+	libomp     privateLibomp
 }
 
-// Load binds the image's imports of libomp's queries to routines that answer for its device. It also
-// binds what the image takes from a library with device code to that library's image on the
-// same device. The dynamic loader would give it the host's variables and functions.
-func (p processors) Load(driver devices.Driver, image *platform.Image) (devices.Image, error) {
-	object, err := readObject(image.Bytes)
-	if err != nil {
-		return nil, err
+const maxDevices = 64
+
+func newPlatform(process *platform.Process) platform.Platform {
+	r := process.Settings
+	p := &processors{
+		Process:     process,
+		count:       r.Integer("FERRY_HOST_DEVICES", "the number of host devices", usualDevices, 0, maxDevices),
+		onlyLibomp:  r.Word("FERRY_KERNEL_RUNTIME", "whose threads a host device's kernels have", "ferry", "libomp") == "libomp",
+		imageFolder: r.Text("FERRY_IMAGE_DIR", "a folder in which to leave the images of host devices, for profilers"),
+		controls:    controls.Read(r),
 	}
-	loaded := &programsImage{file: fileAt(uintptr(unsafe.Pointer(&image.Bytes[0]))), exports: object.exports(), traits: object.traits()}
-	loaded.defines = sync.OnceValue(func() map[string]uint64 { return definitions(object.bytes) })
-	libraries := neededAmong(image.Earlier, object.needed)
-	rebound, err := object.rebind(func(name string) uintptr {
-		if routine := p.DeviceRoutine(name, image.Device); routine != 0 {
-			return routine
-		}
-		return loaded.importFrom(libraries, name)
-	})
-	if err == nil {
-		loaded.Image, err = driver.Load(rebound)
+	if p.imageFolder == "" && r.Getenv("PERF_BUILDID_DIR") != "" { // perf sets it for the program that it starts
+		p.imageFolder = os.TempDir()
 	}
-	if err != nil {
-		return nil, err
-	}
-	return loaded, nil
+	return p
 }
 
-// neededAmong returns the images of the named libraries, in the order of the names.
-func neededAmong(images []devices.Image, names []string) (libraries []*programsImage) {
-	for i := 0; len(images) > 0 && i < len(names); i++ {
-		needed := libraryNamed(names[i])
-		for _, image := range images {
-			if library := image.(*programsImage); needed.record != nil && library.file == needed {
-				libraries = append(libraries, library)
-			}
-		}
-	}
-	return libraries
-}
+func (*processors) Takes(image []byte) bool               { return platform.MachineOf(image) == elf.EM_X86_64 }
+func (*processors) Fit([]byte, devices.Info) (int, error) { return 1, nil }
+func (*processors) UnloadsAtExit([]byte) bool             { return false }
 
-// importFrom returns the device's definition of a name from the first library that also exports it on the host, or 0.
-func (im *programsImage) importFrom(libraries []*programsImage, name string) uintptr {
-	for _, library := range libraries {
-		if offset, defined := library.defines()[name]; defined && library.file.exports(name) {
-			if im.traits |= library.traits; !slices.Contains(im.imports, devices.Image(library)) {
-				im.imports = append(im.imports, library)
-			}
-			return library.Image.(interface{ base() uintptr }).base() + uintptr(offset)
-		}
+func (p *processors) Drivers() (drivers []devices.Driver, _ error) {
+	if p.count == 0 {
+		return nil, errors.New("FERRY_HOST_DEVICES is 0")
 	}
-	return 0
-}
-
-// Variable finds only the image's own. The dynamic loader would go on to the host's libraries.
-func (im *programsImage) Variable(name string) (devices.Addr, error) {
-	if im.exports != nil && !im.exports[name] {
-		return 0, fmt.Errorf("the image does not define %s", name)
+	for index := range p.count {
+		drivers = append(drivers, &driver{index: index, imageFolder: p.imageFolder})
 	}
-	return im.Image.Variable(name)
-}
-
-func (im *programsImage) Imports() []devices.Image { return im.imports }
-
-func (im *programsImage) Kernel(name string) (devices.Kernel, error) {
-	kernel, err := im.Image.Kernel(name)
-	if err != nil {
-		return nil, err
-	}
-	k := &platform.HostKernel{Kernel: kernel, Entry: kernel.(interface{ Entry() uintptr }).Entry(), Traits: im.traits}
-	if environment, err := im.Variable(name + "_kernel_environment"); err == nil {
-		const modeOffset = 2
-		k.Traits, k.Mode = k.Traits|abi.GPUStyle, uint16(*raw.Pointer[uint8](environment + modeOffset))
-	}
-	return k, nil
+	return drivers, nil
 }

@@ -61,8 +61,8 @@ type Call struct {
 	Directive Directive
 	Nowait    uint32
 	Maps      Maps
-	// AsyncSlot, if not 0, is where libomp keeps the handle of a deferred task.
-	AsyncSlot uintptr
+	// Deferral, if not 0, is a nowait directive that may end after the call.
+	Deferral uintptr
 
 	// The shim has run the mappers. Row i's components end at ComponentEnds[i].
 	Components, ComponentEnds uintptr
@@ -75,7 +75,6 @@ type Call struct {
 	// If the shim is to run the kernel, it finds these set.
 	Entry         uintptr
 	Traits        Traits
-	Mode          uint16  // from the environment of a kernel with GPUStyle
 	TakesPointers bool    // see clang.Launch.HostTakesPointers
 	Args          uintptr // room for one word per row, and for one more on each side
 	ArgCount      uint64
@@ -115,14 +114,17 @@ type Shape struct {
 // NoTeams is Teams[0] for a region without a teams construct.
 const NoTeams = 1<<32 - 1
 
-// Traits tells the shim what a host device's kernel needs from libomp.
+// Traits tells the kernels' runtime what a host device's kernel is like. Most hold of its whole image.
 type Traits uint32
 
 // The traits.
 const (
-	UsesOpenMP   Traits = 1 << iota // its image calls libomp
-	SetsControls                    // its image may change the settings of the task that it runs in
-	GPUStyle                        // flang built it, and each team enters it
+	UsesOpenMP       Traits = 1 << iota // it calls that runtime
+	NeedsLibomp                         // and more than that has
+	GPUStyle                            // flang built it, and each team enters it
+	OneLoop                             // such a kernel is a single combined construct
+	CallsHostLibrary                    // it calls host code that may use the host's libomp
+	// kernelrt.h has those that only C looks at.
 )
 
 // An Interop holds the native handles of a device. It mirrors struct ferry_interop.

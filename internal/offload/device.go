@@ -40,6 +40,13 @@ func (d *Device) TeamMemoryLimit() uint64 {
 	return 0
 }
 
+// ReleaseIdleMemory gives back to the system what a device that is in use keeps for later.
+func (d *Device) ReleaseIdleMemory() {
+	if pausing, ok := d.Driver.(platform.Pausing); ok && d.programs.loaded.Load() != nil {
+		pausing.ReleaseIdleMemory()
+	}
+}
+
 // A Thread has a stream of its own on each device that it uses, so that threads share none.
 type Thread struct{ streams []*actors.Stream }
 

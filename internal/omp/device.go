@@ -50,6 +50,26 @@ func (r *Runtime) TeamMemoryLimit(number int64) (bytes uint64, _ Status) {
 	return d.TeamMemoryLimit(), OK
 }
 
+// allDevices is what libomp passes for omp_pause_resource_all.
+const allDevices = -11
+
+// Pause is omp_pause_resource for a device. Both kinds of pause keep what is mapped. It returns FallBack for the host.
+func (r *Runtime) Pause(number int64) Status {
+	all := r.devices.Devices()
+	if number == initialDevice || number == int64(len(all)) {
+		return FallBack
+	} else if number != allDevices && uint64(number) >= uint64(len(all)) {
+		r.printf("omptarget error: omp_pause_resource: %v\n", &badDeviceError{number, int64(len(all))})
+		return Failed
+	}
+	for _, d := range all {
+		if number == allDevices || number == int64(d.Number) {
+			d.ReleaseIdleMemory()
+		}
+	}
+	return OK
+}
+
 const hostUID = "HOST"
 
 // DeviceUID is omp_get_uid_from_device. It returns "" for a number that names no device.

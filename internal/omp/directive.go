@@ -38,8 +38,8 @@ func (r *Runtime) Do(call *abi.Call) Status {
 		}
 		if r.IsObserved() {
 			d.observe(call) // and keep to this thread, on which a tool expects its callbacks
-		} else if call.AsyncSlot != 0 && call.Entry == 0 && d.defers(call) {
-			return OK
+		} else if call.Deferral != 0 && d.handsOver(call) {
+			return HandedOver
 		}
 		switch outcome, err := d.Run(ownStream{d}); {
 		case outcome == construct.KernelDue:
@@ -114,7 +114,7 @@ func (d *directive) chooseKernel(call *abi.Call) error {
 	}
 	d.Kernel = known.kernel.Kernel
 	if onHost, ok := d.Kernel.(*platform.HostKernel); ok {
-		call.Entry, call.Traits, call.Mode = onHost.Entry, onHost.Traits, onHost.Mode
+		call.Entry, call.Traits = onHost.Entry, onHost.Traits
 	}
 	if known.kernel.SharesVariables() {
 		d.Around = new(construct.Around)

@@ -1,82 +1,60 @@
 package omp
 
 import (
-	"time"
-
 	"github.com/ferry/ferry/internal/abi"
-	"github.com/ferry/ferry/internal/raw"
-	"github.com/ferry/ferry/queue"
+	"github.com/ferry/ferry/mapping"
 )
 
-// A deferral is a nowait directive that a stream actor is running.
-type deferral struct {
-	directive *directive
-	done      *queue.Future
-	queries   int // libomp makes one at a time
-}
-
-// minDeferredBytes takes about as long to copy as it takes to hand a directive
+// minHandedBytes takes about as long to copy as it takes to hand a directive
 // to another thread and hear back.
-const minDeferredBytes = 1 << 20
+const minHandedBytes = 1 << 20
 
-// worthDeferring reports whether a nowait directive should go to a stream actor.
-// The caller is a helper thread of libomp, which has already deferred the task.
-// If the work is brief, that thread would only wait for it, so it does it itself.
-func (d *directive) worthDeferring(call *abi.Call) bool {
-	if !d.device.Info().Immediate {
-		return true
+// worthHandingOver reports whether a deferred directive should go to a stream actor. The caller is one of
+// the workers. If the work is brief, or is for the processors anyway, it would only wait for the actor.
+func (d *directive) worthHandingOver(call *abi.Call) bool {
+	if call.Entry != 0 {
+		return false
+	} else if d.device.Info().Immediate {
+		return d.bytesToMove(call) >= minHandedBytes
 	}
-	_, _, sizes, _ := call.Maps.Columns()
-	var total uint64
-	for _, size := range sizes {
-		total += size
-	}
-	return total >= minDeferredBytes
+	return call.Directive == abi.Target || call.Maps.Mappers != 0 || d.bytesToMove(call) > 0
 }
 
-// defers hands a nowait directive to a stream actor if that is worth it, and reports whether it has.
-func (d *directive) defers(call *abi.Call) bool {
-	if !d.worthDeferring(call) {
+// bytesToMove estimates what a data directive will copy, from the table as it is now.
+func (d *directive) bytesToMove(call *abi.Call) (total uint64) {
+	for i := range int(call.Maps.Count) {
+		_, begin, size, bits := call.Maps.Row(i)
+		t, e := mapping.Type(bits), d.device.Table().At(mapping.HostAddr(begin))
+		switch {
+		case call.Directive == abi.DataUpdate && e != nil,
+			call.Directive == abi.DataBegin && mapping.CopiesIn(t, e == nil),
+			call.Directive == abi.DataEnd && e != nil && mapping.CopiesOut(t, t.Has(mapping.Delete) || e.State().Dynamic()+e.State().Hold() == 1):
+			total += size
+		}
+	}
+	return total
+}
+
+// handsOver gives a deferred directive to a stream actor if that is worth it, and reports whether it has.
+// The future of its job ends the deferral.
+func (d *directive) handsOver(call *abi.Call) bool {
+	if !d.worthHandingOver(call) {
 		return false
 	}
 	if d.MakeList(); d.next.run != 0 {
 		return false // its later parts need the rows, which do not outlast the call
 	}
-	r, t := d.runtime, d.thread
+	r, t, deferral := d.runtime, d.thread, call.Deferral
 	t.directives[t.depth] = &directive{runtime: r, thread: t}
-	handle := r.handles.Add(1)
-	r.deferred.Store(handle, &deferral{directive: d, done: d.device.Submit(&d.Construct)})
-	*raw.Pointer[uint64](call.AsyncSlot) = handle
+	d.device.Submit(&d.Construct).OnComplete(func(err error) {
+		status := OK
+		if err != nil {
+			status = d.fatal(err)
+		}
+		r.shim.EndDeferral(deferral, status)
+	})
 	return true
 }
 
-// libomp asks again at once, in turn with its other tasks. For long work that would
-// take a processor from the program, so after some queries each waits a moment.
-const (
-	eagerQueries  = 32
-	queryPatience = 50 * time.Microsecond
-)
-
-// Query is __tgt_target_nowait_query. It clears the slot once the directive has ended.
-func (r *Runtime) Query(slot uintptr) Status {
-	handle := raw.Pointer[uint64](slot)
-	pending, known := r.deferred.Load(*handle)
-	if !known {
-		return r.fatalf("__tgt_target_nowait_query: %#x is not the handle of a deferred directive", *handle)
-	}
-	if pending.queries++; pending.queries > eagerQueries {
-		select {
-		case <-pending.done.Done():
-		case <-time.After(queryPatience):
-		}
-	}
-	done, err := pending.done.Poll()
-	if !done {
-		return OK
-	}
-	r.deferred.Delete(*handle)
-	if *handle = 0; err != nil {
-		return pending.directive.fatal(err)
-	}
-	return OK
-}
+// TakesOverNowait reports whether the settings leave deferred directives to ferry.
+func (r *Runtime) TakesOverNowait() bool { return !r.settings.LibompDefers }

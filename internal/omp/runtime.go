@@ -23,10 +23,11 @@ type Status int32
 
 // The statuses. With Failed and Fatal, the reason has been printed.
 const (
-	OK       Status = iota
-	FallBack        // the caller runs its host version
-	Failed          // the routine returns its error value
-	Fatal           // the shim aborts
+	OK         Status = iota
+	FallBack          // the caller runs its host version
+	Failed            // the routine returns its error value
+	Fatal             // the shim aborts
+	HandedOver        // a stream has the directive, and will end its deferral
 )
 
 // Policy is OMP_TARGET_OFFLOAD as libomp has parsed it.
@@ -43,8 +44,8 @@ const (
 type Shim struct {
 	Getenv func(name string) string
 	Stderr io.Writer
-	// DeviceRoutine returns what a host device's image calls in place of libomp's routine, or 0.
-	DeviceRoutine  func(name string, device int) uintptr
+	// EndDeferral ends a directive that has been handed over.
+	EndDeferral    func(deferral uintptr, _ Status)
 	WithLoaderLock func(work func())
 	FileAt         func(address uintptr) InFile
 	NewThread      func()
@@ -78,7 +79,6 @@ type Runtime struct {
 
 	origins     probe.Registry[uintptr, *mapping.Origin]  // by the address of the map name
 	warned      probe.Registry[any, struct{}]             // the directives that have had their warning
-	deferred    probe.Registry[uint64, *deferral]         // by the handle that libomp holds
 	interops    probe.Registry[uint64, *actors.Stream]    // by the handle in the object
 	overwritten probe.Registry[uintptr, mapping.HostAddr] // see returnAddresses
 	handles     atomic.Uint64
@@ -96,7 +96,6 @@ func New(shim Shim) *Runtime {
 		interops:    probe.NewRegistry[uint64, *actors.Stream]("interop objects"),
 		origins:     probe.NewRegistry[uintptr, *mapping.Origin]("variable names"),
 		warned:      probe.NewRegistry[any, struct{}]("warnings"),
-		deferred:    probe.NewRegistry[uint64, *deferral]("deferred directives"),
 		overwritten: probe.NewRegistry[uintptr, mapping.HostAddr]("device pointers in use"),
 	}
 	r.threads.Store(new([]*thread))
@@ -105,7 +104,8 @@ func New(shim Shim) *Runtime {
 
 	var reader *settings.Reader
 	r.settings, reader = settings.Read(shim.Getenv)
-	platforms := platform.Open(&platform.Process{Settings: reader, Go: shim.Go, DeviceRoutine: shim.DeviceRoutine})
+	platforms := platform.Open(&platform.Process{Settings: reader, Go: shim.Go, Log: r.info.Explain})
+	reader.Warn = r.warn
 	for _, setting := range reader.All {
 		if setting.Err != nil && !setting.ByLibomp {
 			r.warn(setting.Err)

@@ -32,7 +32,6 @@ type HostKernel struct {
 	devices.Kernel
 	Entry  uintptr
 	Traits abi.Traits
-	Mode   uint16
 }
 
 // A Region is what a queue is given to launch any other kernel: that kernel, with what its compiler expects of a launch.
@@ -40,6 +39,12 @@ type Region struct {
 	devices.Kernel
 	Launch   *clang.Launch
 	Fallback clang.Fallback
+}
+
+// Pausing is an extra of a driver that keeps freed memory for later.
+type Pausing interface {
+	// ReleaseIdleMemory is safe for concurrent use once the driver is open.
+	ReleaseIdleMemory()
 }
 
 // TeamMemory is an extra of a driver whose teams have memory of their own.

@@ -53,8 +53,8 @@ type Process struct {
 	Settings *settings.Reader
 	// Go starts a goroutine that may touch the program's memory.
 	Go func(run func())
-	// DeviceRoutine returns what an image that runs on the host calls in place of libomp's routine, or 0.
-	DeviceRoutine func(name string, device int) uintptr
+	// Log takes a line about how a device will run its kernels.
+	Log func(device int, line string)
 }
 
 var kinds []Kind

@@ -22,6 +22,7 @@ type Settings struct {
 	AttachAlways  bool
 	Info          int
 	Timeline      string
+	LibompDefers  bool
 }
 
 // A Setting describes one variable.
@@ -36,51 +37,70 @@ type Setting struct {
 
 // Read parses the variables that lookup finds. An empty one counts as unset. The platforms read theirs from the Reader.
 func Read(lookup func(name string) string) (Settings, *Reader) {
-	r := &Reader{lookup: lookup}
+	r := &Reader{Getenv: lookup}
 	s := Settings{
-		Offload: read(r, "OMP_TARGET_OFFLOAD", "whether regions may, must or must not run on a device",
-			"default", oneOf("default", "mandatory", "disabled")),
+		Offload:       r.Word("OMP_TARGET_OFFLOAD", "whether regions may, must or must not run on a device", "default", "mandatory", "disabled"),
 		DefaultDevice: r.Integer("OMP_DEFAULT_DEVICE", "the device of a construct without a device clause", 0, 0, math.MaxInt32),
 		AttachAlways:  r.Boolean("LIBOMPTARGET_TREAT_ATTACH_AUTO_AS_ALWAYS", "attach pointers even when both ends are already mapped", false),
 		Info:          r.Integer("LIBOMPTARGET_INFO", "a mask of what to log; -1 is everything", 0, -1, math.MaxUint32),
-		Timeline:      lookup("LIBOMPTARGET_PROFILE"),
+		Timeline:      r.Text("LIBOMPTARGET_PROFILE", "a file for a timeline of all the work"),
+		LibompDefers:  r.Word("FERRY_NOWAIT", "who runs the directives that have nowait", "ferry", "libomp") == "libomp",
 	}
-	r.All = append(r.All, Setting{Name: "LIBOMPTARGET_PROFILE", Meaning: "a file for a timeline of all the work", Value: s.Timeline, IsSet: s.Timeline != ""})
 	return s, r
 }
 
 // A Reader parses variables, and keeps a description of each.
 type Reader struct {
 	All    []Setting
-	lookup func(string) string
+	Getenv func(name string) string
+	// Warn, if set, hears of the malformed variables that are read for one device, and so are not in All.
+	Warn func(error)
+}
+
+// Text returns a variable's value as it is.
+func (r *Reader) Text(name, meaning string) string {
+	text := r.Getenv(name)
+	r.All = append(r.All, Setting{Name: name, Meaning: meaning, Value: text, IsSet: text != ""})
+	return text
+}
+
+// Word returns a variable's value, which is one of the words, and the first if it is unset.
+func (r *Reader) Word(name, meaning string, words ...string) string {
+	return read(r, name, meaning, words[0], OneOf(words...))
 }
 
 // Integer returns a variable's value, which is unset if there is none from least to most.
 func (r *Reader) Integer(name, meaning string, unset, least, most int) int {
-	return read(r, name, meaning, unset, integer(least, most))
+	return read(r, name, meaning, unset, WholeNumber(least, most))
 }
 
 // Boolean returns a variable's value, or unset.
 func (r *Reader) Boolean(name, meaning string, unset bool) bool {
-	return read(r, name, meaning, unset, boolean)
+	return read(r, name, meaning, unset, Truth)
 }
 
 func read[T any](r *Reader, name, meaning string, value T, parse func(string) (T, error)) T {
+	value, setting := parsed(r, name, meaning, value, parse)
+	r.All = append(r.All, setting)
+	return value
+}
+
+func parsed[T any](r *Reader, name, meaning string, value T, parse func(string) (T, error)) (T, Setting) {
 	setting := Setting{Name: name, Meaning: meaning, ByLibomp: strings.HasPrefix(name, "OMP_")}
-	if text := r.lookup(name); strings.TrimSpace(text) != "" {
-		parsed, err := parse(strings.ToLower(strings.TrimSpace(text)))
+	if text := r.Getenv(name); strings.TrimSpace(text) != "" {
+		given, err := parse(strings.ToLower(strings.TrimSpace(text)))
 		if setting.IsSet = err == nil; setting.IsSet {
-			value = parsed
+			value = given
 		} else {
 			setting.Err = fmt.Errorf("%s=%q is ignored: %w", name, text, err)
 		}
 	}
 	setting.Value = fmt.Sprint(value)
-	r.All = append(r.All, setting)
-	return value
+	return value, setting
 }
 
-func oneOf(words ...string) func(string) (string, error) {
+// OneOf parses one of some words.
+func OneOf(words ...string) func(string) (string, error) {
 	return func(text string) (string, error) {
 		for _, word := range words {
 			if text == word {
@@ -91,13 +111,14 @@ func oneOf(words ...string) func(string) (string, error) {
 	}
 }
 
-func boolean(text string) (bool, error) {
-	word, err := oneOf("1", "true", "yes", "on", "0", "false", "no", "off")(text)
+// Truth parses a Boolean.
+func Truth(text string) (bool, error) {
+	word, err := OneOf("1", "true", "yes", "on", "0", "false", "no", "off")(text)
 	return word == "1" || word == "true" || word == "yes" || word == "on", err
 }
 
-// integer parses decimal, or hexadecimal after 0x. A leading zero does not mean octal.
-func integer(least, most int) func(string) (int, error) {
+// WholeNumber parses decimal, or hexadecimal after 0x. A leading zero does not mean octal.
+func WholeNumber(least, most int) func(string) (int, error) {
 	return func(text string) (int, error) {
 		base := 10
 		if strings.HasPrefix(text, "0x") {

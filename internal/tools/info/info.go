@@ -61,6 +61,11 @@ func (l *Log) write(site *event.Site, flags uint32, fill func(*page)) {
 // DumpTable writes the table of the site's device, whatever the flags.
 func (l *Log) DumpTable(site *event.Site) { l.write(site, table, (*page).table) }
 
+// Explain writes a line among those on launches.
+func (l *Log) Explain(device int, line string) {
+	l.write(&event.Site{Device: device}, l.flags.Load(), func(p *page) { p.line(launches, "%s", line) })
+}
+
 // Observe implements event.Observer.
 func (l *Log) Observe(e *event.Event) (ended func()) {
 	l.write(e.Site, l.flags.Load(), func(p *page) { p.begun(e) })

@@ -1,0 +1,43 @@
+// What the shim calls of the queue of deferred directives.
+#pragma once
+
+#include "../../workers/workers.h"
+#include "tasking.h"
+
+#pragma GCC visibility push(hidden)
+
+// Until this is called, and in the child of a fork, the routines below leave everything to libomp.
+void ferry_take_over_nowait(void);
+
+// Returns what a program calls in place of one of libomp's tasking routines, or null.
+const void *ferry_tasking_routine(const char *name);
+
+// These two stand for __kmpc_omp_target_task_alloc and __kmpc_omp_task_with_deps.
+struct task *ferry_new_directive(void *ident, int32_t thread, int32_t flags, size_t size, size_t shareds_size,
+                                 task_entry *entry, int64_t device);
+int32_t ferry_submit_task(void *ident, int32_t thread, struct task *, int32_t count, struct dependence *list,
+                          int32_t noalias_count, struct dependence *noalias);
+
+// Describes the deferred directive that a thread is running, to the entry point that it calls.
+struct ferry_attempt {
+  // Unless the thread is in place, it may hand the directive to a stream, whose future then calls ferry_end_deferral.
+  uintptr_t deferral;
+  bool is_in_place;  // on the program's own thread
+  bool has_reached_device, is_handed_over;
+};
+
+extern FERRY_THREAD_LOCAL struct ferry_attempt *ferry_attempt;
+
+// Returns the attempt to its first caller, and null to the others.
+static inline struct ferry_attempt *ferry_take_attempt(void) {
+  struct ferry_attempt *attempt = ferry_attempt;
+  ferry_attempt = NULL;
+  return attempt;
+}
+
+void ferry_end_deferral(uintptr_t deferral);
+
+// This is __tgt_target_nowait_query.
+void ferry_poll_keeper(void **slot);
+
+#pragma GCC visibility pop
