@@ -6,7 +6,7 @@ SHORT := -short
 RACY := . ./actors ./queue ./mapping ./devices/host ./internal/construct ./internal/offload
 OFFLOAD := -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu
 CLANG_PACKAGES := clang-22 clang-tools-22 llvm-22 libomp-22-dev liboffload-22-dev
-TEST_PACKAGES := $(CLANG_PACKAGES) libstdc++-12-dev clang-19 clang-tools-19 libomp5-19 flang-22 gdb \
+TEST_PACKAGES := $(CLANG_PACKAGES) libstdc++-12-dev clang-19 clang-tools-19 libomp5-19 flang-22 gdb linux-perf \
   openmpi-bin libopenmpi-dev cmake pkg-config git
 
 # With one set of flags, the tools and the tests share what has been compiled.
@@ -72,6 +72,11 @@ build/lint/bin/golangci-lint:
 
 build/clang/%/complete:
 	@scripts/need-clang $*
+
+# Debian 12 pairs clang 22 with the libomp of LLVM 19.
+build/libomp22/libomp.so.5:
+	micromamba create -q -y --no-deps -p "$$PWD/$(@D)/package" -c conda-forge llvm-openmp=22.1.8 >/dev/null
+	cp $(@D)/package/lib/libomp.so $@
 
 # The assembler of CUDA 13, whose images differ from those of 12.
 build/cuda13/complete:

@@ -56,7 +56,8 @@ func copyLibomp(p *processors) (*image, error) {
 // threads, start a tool or print, as the host's has done all that.
 func (p *processors) libompsEnvironment() []string {
 	environment := []string{
-		"KMP_DUPLICATE_LIB_OK=true", "KMP_AFFINITY=disabled", "OMP_TOOL=disabled", "KMP_WARNINGS=false", "LIBOMP_USE_HIDDEN_HELPER_TASK=0",
+		"KMP_DUPLICATE_LIB_OK=true", "KMP_AFFINITY=disabled", "OMP_TOOL=disabled", "KMP_WARNINGS=false", "LIBOMP_NUM_HIDDEN_HELPER_THREADS=0",
+		"KMP_FORCE_MONOTONIC_DYNAMIC_SCHEDULE=true", // its stealing gives lastprivate the wrong iteration
 		fmt.Sprintf("OMP_STACKSIZE=%dB", kernelrt.StackSize()),
 	}
 	if waits := p.controls(-1).Waits; waits == controls.Brief {
@@ -64,7 +65,7 @@ func (p *processors) libompsEnvironment() []string {
 	} else {
 		environment = append(environment, "OMP_WAIT_POLICY="+waits.String())
 	}
-	for _, name := range []string{"OMP_CANCELLATION", "OMP_MAX_TASK_PRIORITY", "OMP_AFFINITY_FORMAT", "OMP_NUM_THREADS"} {
+	for _, name := range []string{"OMP_CANCELLATION", "OMP_MAX_TASK_PRIORITY", "OMP_AFFINITY_FORMAT"} {
 		if value := p.Settings.Getenv(name); value != "" {
 			environment = append(environment, name+"="+value)
 		}

@@ -147,7 +147,7 @@ static struct directive *end_elsewhere(struct directive *directive, bool goes_on
     ferry_offer_work(&queue->work, FERRY_SHARED);
   else
     ferry_watch_work();
-  if (is_awaited) ferry_ring(&queue->bell);
+  if (is_awaited) call_keepers();
   return next;
 }
 
@@ -161,7 +161,7 @@ static void leave_to_team(struct directive *directive) {
   ferry_lock(&queue->lock);
   push(&directive->batch->for_team, &directive->link);
   ferry_unlock(&queue->lock);
-  ferry_ring(&queue->bell);
+  call_keepers();
 }
 
 // Reports whether the directive has ended. To libomp a worker is an initial thread.

@@ -9,7 +9,7 @@
 //   - The compiler's task is allocated but held back, which keeps its parent and its taskgroup unfinished.
 //     Submitting it at last either runs the directive in place, or only ends it.
 //   - An anchor is a detached task that has the directive's dependences. A chain with the same ones shares an anchor.
-//   - A keeper is a task that libomp polls, wherever the team waits.
+//   - A keeper is a task that runs again and again, wherever the team waits.
 //
 // Only a thread of the team tells libomp that a directive has ended, which is called retiring it. A worker
 // starts the successors before that, if libomp's graph shows that they wait for nothing else.
@@ -91,15 +91,12 @@ struct batch {
   struct list ended, ended_anchors;
   struct list for_team;  // ready directives that only a thread of the team can run
 
-  // These are its keeper's.
-  uint64_t quiet_since;
-  int32_t poller;
+  uint64_t quiet_since;  // its keeper's
 };
 
 struct queue {
   struct ferry_work work;
   struct ferry_lock lock;  // guards the rest, and its batches and anchors; it is never held across a call of libomp
-  struct ferry_bell bell;  // for keepers
   struct list ready;
   _Atomic(struct batch *) batches;  // the most recent comes first
   struct batch *spare;
@@ -139,6 +136,12 @@ bool ferry_release_successors_locked(struct directive *);
 void ferry_retire_locked(struct batch *, int32_t thread);
 
 // keeper.c
+extern struct ferry_bell ferry_keepers_bell;
+// Says that some batch has work for its team. A thread may have the keepers of many, so all share one bell.
+static inline void call_keepers(void) {
+  ferry_keepers_bell.rings++;
+  ferry_ring(&ferry_keepers_bell);
+}
 // Reports whether the caller must call ferry_start_keeper.
 bool ferry_lacks_keeper_locked(struct batch *);
 void ferry_start_keeper(struct batch *, int32_t thread);

@@ -16,6 +16,8 @@ struct task *ferry_new_directive(void *ident, int32_t thread, int32_t flags, siz
                                  task_entry *entry, int64_t device) {
   if (!ferry_has_taken_over)
     return __kmpc_omp_target_task_alloc(ident, thread, flags, size, shareds_size, entry, device);
+  if (omp_in_final())  // nothing is deferred there
+    return __kmpc_omp_task_alloc(ident, thread, flags | TASK_TIED, size, shareds_size, entry);
   struct task *task = __kmpc_omp_task_alloc(ident, thread, flags | TASK_TIED | TASK_UNQUEUED | TASK_DETACHABLE, size,
                                             sizeof(struct directive) + shareds_size, ferry_enter_directive);
   struct directive *directive = task->shareds;
@@ -102,7 +104,7 @@ static void run_awaited(int32_t thread, struct awaited awaited) {
   }
   if (batch) ferry_leave_batch_locked(batch);
   ferry_unlock(&queue->lock);
-  ferry_ring(&queue->bell);  // a taskgroup also waits for the keeper, which another thread may have
+  if (batch) ferry_ring(&ferry_keepers_bell);  // a taskgroup also waits for the keeper, which another thread may have
   ferry_queue_depth--;
 }
 

@@ -46,6 +46,7 @@ FROM_LIBOMP int32_t __kmpc_global_thread_num(void *ident);
 FROM_LIBOMP int omp_get_default_device(void);
 FROM_LIBOMP void omp_set_default_device(int device);
 FROM_LIBOMP int omp_get_level(void);
+FROM_LIBOMP int omp_in_final(void);
 FROM_LIBOMP int omp_get_num_threads(void);
 
 FROM_LIBOMP struct task *__kmpc_omp_task_alloc(void *ident, int32_t thread, int32_t flags, size_t size,

@@ -20,6 +20,7 @@ enum {
   FERRY_ASKS_OF_THREADS = 64,
   FERRY_BALANCES_LOOPS = 128,
   FERRY_HAS_BARRIERS = 256,
+  FERRY_FORKS_THREADS = 512,
 };
 
 // The number of teams of a region without a teams construct.

@@ -55,14 +55,20 @@ static void run_team(struct crew *crew, uint32_t number) {
   if (crew->size > 1) end_member(crew, group.has_reduced);
 }
 
-// Without a clause the league is as on LLVM, one team of all the cores, if the program could tell the
-// difference. Otherwise each core is a team, which also shares out a distribute loop that forks no threads.
+// Without a clause each core is a team, which also shares out a distribute loop that forks no threads.
 static int unasked_teams(const struct ferry_launch *launch, int cores) {
-  enum { EVEN_TRIPS_PER_CORE = 8 };
-  if (launch->traits & (FERRY_ASKS_OF_TEAMS | FERRY_GPU_STYLE))
-    return launch->trips && launch->trips < (uint64_t)cores ? (int)launch->trips : cores;
-  if (launch->traits & (FERRY_ASKS_OF_THREADS | FERRY_BALANCES_LOOPS)) return 1;
-  return launch->trips >= (uint64_t)cores * EVEN_TRIPS_PER_CORE ? cores : 1;
+  enum { SEVERAL = 8 };
+  uint32_t traits = launch->traits;
+  if (traits & (FERRY_ASKS_OF_TEAMS | FERRY_GPU_STYLE)) {
+    // A program may size an array by one region's teams and index it by another's, so no loop gets more than the
+    // usual. Where teams are all that it has, it was written for many, and several for each core balance its loops.
+    int usual = cores > 1 && !(traits & (FERRY_FORKS_THREADS | FERRY_GPU_STYLE)) ? cores * SEVERAL : cores;
+    return launch->trips && launch->trips < (uint64_t)usual ? (int)launch->trips : usual;
+  }
+  // A program that knows only of threads gets one team, as on LLVM. So does a loop that would be shared unevenly.
+  if (traits & (FERRY_ASKS_OF_THREADS | FERRY_BALANCES_LOOPS)) return 1;
+  if (!(traits & FERRY_FORKS_THREADS)) return launch->trips < (uint64_t)cores ? most((int)launch->trips, 1) : cores;
+  return launch->trips >= (uint64_t)cores * SEVERAL ? cores : 1;
 }
 
 static int count_teams(const struct ferry_launch *launch, const struct task *task, int cores) {

@@ -21,6 +21,8 @@ void ferry_end_on_libomp(void) { ferry_libomp.__kmpc_barrier(&ferry_nowhere, thr
 // The thread keeps its group afterwards, as it runs the team's last tasks after the body.
 static void run_thread(int32_t *id, int32_t *number, void *body, void *group) {
   ferry_group = group;
+  int threads = threads_at_level(current_group(), ferry_libomp.omp_get_level());
+  if (threads) ferry_libomp.omp_set_num_threads(threads);
   ferry_call_body(body, *id, *number);
 }
 

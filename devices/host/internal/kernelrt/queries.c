@@ -115,6 +115,9 @@ const struct routine ferry_query_routines[] = {
     {"omp_get_num_procs", ferry_core_count, ANYWHERE, 0},
     {"omp_get_proc_bind", zero, ANYWHERE, 0},
     {"omp_get_num_places", zero, ANYWHERE, 0},
+    // A kernel may not call these, and must not end the threads that run it.
+    {"omp_pause_resource", zero, ANYWHERE, 0},
+    {"omp_pause_resource_all", zero, ANYWHERE, 0},
     {"omp_in_final", zero, IN_OWN_TASK, 0},
     {"omp_in_explicit_task", zero, IN_OWN_TASK, 0},
     {0},

@@ -114,6 +114,11 @@ extern FERRY_THREAD_LOCAL struct group *ferry_group;
 struct group *ferry_lone_group(void);
 static inline struct group *current_group(void) { return ferry_group ? ferry_group : ferry_lone_group(); }
 
+// Returns the number of threads that OMP_NUM_THREADS gives the regions which begin at a level, or 0.
+static inline int threads_at_level(const struct group *group, int level) {
+  return level < FERRY_MAX_LEVELS ? ferry_devices[group->launch->device].threads_by_level[level] : 0;
+}
+
 // Writing the fields singly is quicker than the "rep stos" with which gcc clears a struct.
 static inline void begin_task(struct task *task, const struct controls *controls, struct group *group) {
   task->controls = *controls, task->group = group, task->team = NULL, task->parent = NULL, task->reducing = NULL;

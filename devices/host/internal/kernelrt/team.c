@@ -18,8 +18,8 @@ static inline void begin_thread(struct task *task, const struct task *parent, st
   begin_task(task, &parent->controls, parent->group);
   task->parent = parent, task->level = parent->level + 1, task->active_level = parent->active_level;
   if (team) task->team = team, task->number = number, task->size = (int)team->size, task->active_level++;
-  const int *threads = ferry_devices[parent->group->launch->device].threads_by_level;
-  if (task->level < FERRY_MAX_LEVELS && threads[task->level]) task->controls.threads = threads[task->level];
+  int threads = threads_at_level(parent->group, task->level);
+  if (threads) task->controls.threads = threads;
 }
 
 static void run_thread(struct crew *team, uint32_t number) {
@@ -114,8 +114,8 @@ static void end_serial(void) {
 static int nothing(void) { return 0; }
 
 const struct routine ferry_team_routines[] = {
-    {"__kmpc_fork_call", fork_call, ANYWHERE, 0},
-    {"__kmpc_fork_call_if", fork_call_if, ANYWHERE, 0},
+    {"__kmpc_fork_call", fork_call, ANYWHERE, FERRY_FORKS_THREADS},
+    {"__kmpc_fork_call_if", fork_call_if, ANYWHERE, FERRY_FORKS_THREADS},
     {"__kmpc_push_num_threads", push_threads, ANYWHERE, 0},
     {"__kmpc_push_num_threads_strict", push_threads, ANYWHERE, 0},
     {"__kmpc_serialized_parallel", begin_serial, ANYWHERE, 0},
