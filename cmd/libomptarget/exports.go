@@ -13,6 +13,7 @@ import (
 
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/abi"
+	"github.com/ferry/ferry/internal/guest"
 	"github.com/ferry/ferry/internal/offload"
 	"github.com/ferry/ferry/internal/omp"
 	"github.com/ferry/ferry/mapping"
@@ -41,6 +42,7 @@ func ferryWatchesExit() bool { return library.WatchesExit() }
 
 //export ferryDo
 func ferryDo(call *C.struct_ferry_call) int32 {
+	guest.NoteProgress()
 	return int32(library.Do((*abi.Call)(unsafe.Pointer(call))))
 }
 

@@ -64,10 +64,13 @@ var start = sync.OnceFunc(func() {
 //export ferryBind
 func ferryBind() {
 	guest.ReserveStack()
-	guest.SkipStartupCheck(func(dst, src unsafe.Pointer) {
-		C.copy_bytes(C.uintptr_t(uintptr(dst)), C.uintptr_t(uintptr(src)), C.size_t(unsafe.Sizeof(guest.Record{})))
-	})
+	guest.FindProcessor(copyRecord)
+	guest.SkipStartupCheck(copyRecord)
 	start()
+}
+
+func copyRecord(dst, src unsafe.Pointer) {
+	C.copy_bytes(C.uintptr_t(uintptr(dst)), C.uintptr_t(uintptr(src)), C.size_t(unsafe.Sizeof(guest.Record{})))
 }
 
 // cString returns text that C may read for the length of a call.

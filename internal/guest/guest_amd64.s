@@ -11,3 +11,13 @@ TEXT ·threadRecord(SB), NOSPLIT, $0-8
 	MOVQ 48(AX), AX
 	MOVQ AX, ret+0(FP)
 	RET
+
+// A processor's record has its count of scheduling decisions at 16.
+TEXT ·tickProcessor(SB), NOSPLIT, $0-8
+	MOVQ TLS, AX
+	MOVQ 0(AX)(TLS*1), AX
+	MOVQ 48(AX), AX
+	ADDQ offset+0(FP), AX
+	MOVQ 0(AX), AX
+	INCL 16(AX)
+	RET

@@ -10,6 +10,8 @@ static _Atomic(struct ferry_work *) all_work;  // the list only grows, so it nee
 // A worker is busy, searching or asleep. Those that search spin on offers.
 static _Alignas(FERRY_CACHE_LINE) _Atomic uint32_t offers;
 static _Alignas(FERRY_CACHE_LINE) _Atomic int searching, busy;  // busy also counts the program's threads in long work
+static _Atomic int occupiers;                                   // those threads
+static _Atomic uint64_t last_full;                              // when they last had all the cores
 static FERRY_THREAD_LOCAL bool is_worker, counts_as_busy;
 
 struct worker {
@@ -54,6 +56,7 @@ struct ferry_work *ferry_own_work(const struct ferry_work_kind *kind) {
 
 int ferry_occupy_cores(int borrowed) {
   if (counts_as_busy) return 0;
+  if (++occupiers >= ferry_core_count()) atomic_store_explicit(&last_full, ferry_now(), memory_order_relaxed);
   counts_as_busy = true;
   busy += 1 + borrowed;
   return 1 + borrowed;
@@ -63,6 +66,7 @@ void ferry_vacate_cores(int occupied) {
   if (!occupied) return;
   counts_as_busy = false;
   busy -= occupied;
+  occupiers--;
 }
 
 bool ferry_is_idle(void) { return !busy; }
@@ -71,11 +75,17 @@ bool ferry_is_crowded(void) { return busy > ferry_core_count(); }
 static int least(int a, int b) { return a < b ? a : b; }
 static int most(int a, int b) { return a > b ? a : b; }
 
+// A thread that is between two kernels leaves its core for less time than a worker would keep it.
+static int free_cores(void) {
+  enum { LATELY = 5000 * FERRY_MICROSECOND };
+  return last_full + LATELY > ferry_now() ? 0 : ferry_core_count() - busy;
+}
+
 // Returns how many more workers a work can use now.
 static int demand(const struct ferry_work *work) {
   int waiting = (int)work->waiting;
   if (!waiting || work->urgency == FERRY_TOGETHER) return waiting;
-  return least(waiting, most(work->permits, work->urgency == FERRY_SHARED ? ferry_core_count() - busy : 0));
+  return least(waiting, most(work->permits, work->urgency == FERRY_SHARED ? free_cores() : 0));
 }
 
 static int total_demand(void) {
@@ -83,7 +93,7 @@ static int total_demand(void) {
   for (struct ferry_work *work = all_work; work; work = work->next) {
     if (work->waiting) *(work->urgency == FERRY_TOGETHER || work->permits > 0 ? &needed : &shared) += demand(work);
   }
-  return most(needed, least(needed + shared, ferry_core_count() - busy));
+  return most(needed, least(needed + shared, free_cores()));
 }
 
 static void *serve(void *worker);
@@ -207,7 +217,8 @@ static enum sight look_at(struct ferry_work *work, uint32_t milliseconds) {
   if (permits || (work->permits && (is_new || !waits))) work->permits = permits;
   if (is_new || !waits) return is_new ? IN_USE : NOTHING;
   enum ferry_urgency watched = FERRY_WATCHED;
-  return atomic_compare_exchange_strong(&work->urgency, &watched, FERRY_SHARED) || permits ? OVERDUE : IN_USE;
+  bool was_watched = atomic_compare_exchange_strong(&work->urgency, &watched, FERRY_SHARED);
+  return (was_watched && demand(work) > 0) || permits ? OVERDUE : IN_USE;
 }
 
 static enum sight look_at_all(uint32_t milliseconds) {

@@ -1,4 +1,5 @@
 // Rule: every schedule runs each iteration once, and gives lastprivate the last, for any team and any bounds.
+// llvm22: fails
 // env: OMP_SCHEDULE_DEV=Dynamic, 3
 #include <limits.h>
 #include <omp.h>
@@ -40,6 +41,8 @@ int main(void) {
     LOOPS(teams distribute num_teams(size) dist_schedule(static, 2))
     LOOPS(teams distribute parallel for num_teams(size) num_threads(2))
     LOOPS(teams distribute parallel for num_teams(size) num_threads(3) dist_schedule(static, 7) schedule(static, 1))
+    LOOPS(teams distribute parallel for num_teams(2) num_threads(size) schedule(static, 1))
+    LOOPS(teams distribute parallel for num_teams(size) dist_schedule(static, 1) schedule(static, 3))
     LOOPS(teams distribute parallel for num_teams(size) num_threads(2) schedule(dynamic, 2))
   }
 

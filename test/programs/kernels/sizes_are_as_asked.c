@@ -51,7 +51,7 @@ int main(void) {
     nested += omp_get_active_level() == 2 && omp_get_team_size(1) == 2 && omp_get_team_size(3) == -1 &&
               omp_get_ancestor_thread_num(2) == omp_get_thread_num();
   }
-  CHECK(usual == most && most == omp_get_num_procs(), "a region without a clause does not have a thread for each core");
+  CHECK(usual == (most > 1 ? most : 2) && most == omp_get_num_procs(), "a region without a clause does not have a thread for each core");
   CHECK(serial == 2 && nested == 6, "nested regions have the wrong sizes");
   return 0;
 }

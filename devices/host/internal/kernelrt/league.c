@@ -68,7 +68,9 @@ static int unasked_teams(const struct ferry_launch *launch, int cores) {
   // A program that knows only of threads gets one team, as on LLVM. So does a loop that would be shared unevenly.
   if (traits & (FERRY_ASKS_OF_THREADS | FERRY_BALANCES_LOOPS)) return 1;
   if (!(traits & FERRY_FORKS_THREADS)) return launch->trips < (uint64_t)cores ? most((int)launch->trips, 1) : cores;
-  return launch->trips >= (uint64_t)cores * SEVERAL ? cores : 1;
+  if (launch->trips < (uint64_t)cores * SEVERAL) return 1;
+  // Chunks that are dealt to threads in turn even out a loop, and so do many teams.
+  return cores > 1 && kernels_site(launch)->traits & DEALS_CHUNKS ? cores * SEVERAL : cores;
 }
 
 static int count_teams(const struct ferry_launch *launch, const struct task *task, int cores) {
@@ -110,7 +112,7 @@ void ferry_fork_league(const struct body *body) {
 // takes only its share of the cores, if the rest of a host team may be running kernels too.
 static int share_of_cores(const struct ferry_launch *launch, int threads) {
   if (!(launch->traits & (FERRY_HAS_BARRIERS | FERRY_NEEDS_LIBOMP))) return threads;
-  if (!(launch->traits & FERRY_NEEDS_LIBOMP) && !kernels_site(launch)->traits) return threads;
+  if (!(launch->traits & FERRY_NEEDS_LIBOMP) && !(kernels_site(launch)->traits & GATHERS_THREADS)) return threads;
   int host_threads = omp_get_num_threads();
   return host_threads > 1 ? least(threads, most(ferry_core_count() / host_threads, 1)) : threads;
 }

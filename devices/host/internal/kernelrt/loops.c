@@ -36,7 +36,9 @@ static inline struct static_share share_statically(int kind, uint64_t trips, int
   bool is_chunked = kind == STATIC_CHUNKED || kind == DISTRIBUTE_CHUNKED;
   uint64_t size = is_chunked ? (chunk > 0 ? chunk : 1) : 0;
   struct schedule s = kind == DISTRIBUTE || kind == DISTRIBUTE_CHUNKED ? among_teams(size) : among_threads(size);
-  if (s.members == 1) return (struct static_share){{0, trips}, trips, true};
+  if (kind == STATIC_CHUNKED && s.members == 1) note_of_kernel(current_group()->launch, DEALS_CHUNKS);
+  // clang may step by the stride alone if the chunk is 1, so even a lone member keeps that.
+  if (s.members == 1 && size != 1) return (struct static_share){{0, trips}, trips, true};
   struct span first = share(trips, s, 0);
   if (first.begin == first.end) return (struct static_share){first, 1, false};
   uint64_t rest = trips - first.begin;

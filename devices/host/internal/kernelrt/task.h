@@ -141,9 +141,16 @@ void ferry_fork_league(const struct body *);
 void ferry_fork_team(const struct body *, int asked_threads);
 void ferry_barrier(void);
 
-// What the history notes of a kernel as a whole: whether its threads have waited for one another.
+// What the history notes of a kernel as a whole, for good.
+enum { GATHERS_THREADS = 1, DEALS_CHUNKS = 2 };
+
 static inline struct ferry_site *kernels_site(const struct ferry_launch *launch) {
   return ferry_site_of(launch->entry + 1);  // the entry itself may be the body of its league
+}
+
+static inline void note_of_kernel(const struct ferry_launch *launch, uint32_t trait) {
+  struct ferry_site *site = kernels_site(launch);
+  ferry_note_traits(site, site->traits | trait);
 }
 
 // A member that ends without a reduction lets the others make theirs in any order.

@@ -69,7 +69,7 @@ void ferry_fork_team(const struct body *body, int asked) {
   team.size = threads, team.run_member = run_thread, team.body = *body, team.parent = parent;
   team.has_asked_size = asked > 0;
   ferry_run_crew(&team, launch->trips);
-  if (team.has_gathered && asked <= 0) ferry_note_traits(kernels_site(launch), true);
+  if (team.has_gathered && asked <= 0) note_of_kernel(launch, GATHERS_THREADS);
 }
 
 // The clause of the thread's next region. It is kept here for the threads that libomp serves too.
