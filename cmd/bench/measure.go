@@ -28,8 +28,25 @@ type side struct {
 	env     []string
 }
 
-// ours is the name of ferry's side.
-const ours = "ferry"
+// The names of the two runtimes' sides.
+const ours, llvm = "ferry", "LLVM"
+
+// A sideError is the failure of one side in a measurement.
+type sideError struct {
+	side    string
+	threads int
+	err     error
+}
+
+func (e *sideError) Error() string {
+	return fmt.Sprintf("%s with %d threads: %v", e.side, e.threads, e.err)
+}
+func (e *sideError) Unwrap() error { return e.err }
+
+func firstLine(text string) string {
+	line, _, _ := strings.Cut(text, "\n")
+	return line
+}
 
 // measure returns what it has measured even if it fails.
 func (o *options) measure(command *cobra.Command) (*report, error) {
@@ -59,7 +76,12 @@ func (o *options) measure(command *cobra.Command) (*report, error) {
 			sides = goSides(&w)
 		}
 		bar.Describe(fmt.Sprintf("%-13s", w.Name))
-		result, err := o.compare(w, sides, func() { _ = bar.Add(1) })
+		progress := func() { _ = bar.Add(1) }
+		result, err := o.compare(w, sides, progress)
+		if failure, ok := errors.AsType[*sideError](err); ok && failure.side == llvm { // its kernels can crash libomp
+			r.Notes = append(r.Notes, fmt.Sprintf("LLVM is left out of %s: %s", w.Name, firstLine(err.Error())))
+			result, err = o.compare(w, sides[:1], progress)
+		}
 		if err != nil {
 			return r, fmt.Errorf("%s: %w", w.Name, err)
 		} else if len(sides) > 0 {
@@ -86,7 +108,7 @@ func (o *options) compare(w workload, sides []side, progress func()) (r result, 
 		for range o.runs {
 			for i, worker := range workers {
 				if err := worker.measure(threads, o.duration, &points[i]); err != nil {
-					return r, fmt.Errorf("%s with %d threads: %w", sides[i].name, threads, err)
+					return r, &sideError{sides[i].name, threads, err}
 				}
 			}
 			progress()
@@ -118,7 +140,7 @@ func (o *options) openMPSides(scratch string) ([]side, error) {
 	if err = errors.Join(err, envErr); err != nil {
 		return nil, fmt.Errorf("the OpenMP workloads are left out: %w", err)
 	}
-	sides := []side{{ours, []string{program}, onFerry}, {"LLVM", []string{program}, env}}
+	sides := []side{{ours, []string{program}, onFerry}, {llvm, []string{program}, env}}
 	probe, err := o.start(sides[1], &workload{Name: "present", Shape: shape{1, 8, 8, 0}})
 	if err == nil {
 		if probe.stop(); probe.isFerry {

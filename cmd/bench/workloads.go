@@ -24,6 +24,7 @@ type shape struct {
 var (
 	usual  = shape{10_000, 512, 512, 0}
 	varied = shape{10_000, 8, 2048, 0}
+	small  = shape{0, 8 << 10, 8 << 10, 0}
 	large  = shape{200_000, 32, 32, 0}
 )
 
@@ -36,8 +37,13 @@ var workloads = []workload{
 	{"walkers", "a step of 64 walkers against one large shared table, with an upload, a sum and an update", shape{10_000, 8 << 20, 8 << 20, 0}, false},
 	{"update", "an update of one struct among many with attached pointers", shape{Table: 20_000, MinBytes: 16, MaxBytes: 16}, false},
 	{"deep", "a region over 1,000 structs and their pointees, through a mapper", usual, false},
-	{"nowait", "a chain of 64 deferred regions", usual, false},
 	{"bulk", "a region that maps and unmaps a large array", shape{0, 64 << 20, 64 << 20, 0}, false},
+	{"loop", "a combined loop over a small present array", small, false},
+	{"sum", "the same with a sum that returns to the host", small, false},
+	{"heavy", "a combined loop that is worth every core", shape{0, 2 << 20, 2 << 20, 0}, false},
+	{"nowait", "a chain of 64 deferred regions", usual, false},
+	{"steps", "a chain of 16 deferred loops between two small arrays", small, false},
+	{"staging", "16 deferred pairs of enter and exit data, over a large present array", shape{0, 1 << 20, 1 << 20, 0}, false},
 	{"crowd", "a region that maps and unmaps one word, beside those of the other threads", usual, true},
 	{"miss", "omp_target_is_present of what lies between mappings", large, true},
 	{"wide", "a region over 17 present variables", usual, true},

@@ -47,6 +47,12 @@ static void *zeroed(size_t count, size_t size) {
   return block;
 }
 
+static long *ones(long words) {
+  long *p = zeroed(words, sizeof *p);
+  for (long i = 0; i < words; i++) p[i] = 1;
+  return p;
+}
+
 static uint64_t now(void) {
   struct timespec t;
   clock_gettime(CLOCK_MONOTONIC, &t);

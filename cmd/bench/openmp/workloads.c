@@ -1,17 +1,12 @@
 // The OpenMP workloads of bench. One binary runs on any libomptarget. Each checks its result.
 #include "harness.h"
+#include "kernels.h"
 
 // NOLINTBEGIN(clang-analyzer-deadcode.DeadStores): it does not see the uses in clauses
 
-enum { INPUTS = 3, MAX_THREADS = 1024, TREE = 1000, WALKERS = 64, BATCH = 64 };
+enum { INPUTS = 3, MAX_THREADS = 1024, TREE = 1000, WALKERS = 64 };
 
 static long *table, *common[INPUTS], *page;
-
-static long *ones(long words) {
-  long *p = zeroed(words, sizeof *p);
-  for (long i = 0; i < words; i++) p[i] = 1;
-  return p;
-}
 
 static long length(struct thread *t) {
   return options.least == options.most ? options.least : options.least + draw(t, options.most - options.least + 1);
@@ -166,20 +161,6 @@ static void deep(struct thread *t) {
   // The tree is not freed: LLVM leaves it mapped, and would crash on the next at its address.
 }
 
-static void nowait(struct thread *t) {
-  long n = options.most, *a = ones(n);
-#pragma omp target data map(tofrom : a[0 : n])
-  while (more(t)) {
-    for (int i = 0; i < BATCH; i++) {
-#pragma omp target nowait depend(inout : a[0]) map(tofrom : a[0 : n])
-      a[0]++;
-    }
-#pragma omp taskwait
-  }
-  check(a[0] == 1 + BATCH * t->ops, "nowait");
-  free(a);
-}
-
 static void bulk(struct thread *t) {
   long n = options.most, *a = ones(n);
   while (more(t)) {
@@ -222,7 +203,10 @@ int main(int argc, char **argv) {
                                         {"miss", miss, map_table, false},       {"wide", wide, map_table, false},
                                         {"devices", devices, map_table, false}, {"update", update, map_attached, false},
                                         {"deep", deep, map_table, false},       {"nowait", nowait, map_table, true},
-                                        {"bulk", bulk, nothing, false},         {"walkers", walkers, map_field, false}};
+                                        {"bulk", bulk, nothing, false},         {"walkers", walkers, map_field, false},
+                                        {"loop", loop, nothing, false},         {"sum", sum, nothing, false},
+                                        {"heavy", heavy, nothing, false},       {"steps", steps, nothing, true},
+                                        {"staging", staging, nothing, true}};
   for (size_t i = 0; argc == 8 && i < sizeof all / sizeof *all; i++)
     if (!strcmp(argv[1], all[i].name)) workload = &all[i];
   check(workload, "the arguments: bench starts this program");
