@@ -16,7 +16,7 @@ static uintptr_t init_allocator(uintptr_t space, int count, void *traits) {
 }
 
 static const void *replacement_for(const char *name) {
-  return strcmp(name, "omp_init_allocator") ? ferry_tasking_routine(name) : init_allocator;
+  return strcmp(name, "omp_init_allocator") ? ferry_tasking_routine(name) : (const void *)init_allocator;
 }
 
 static void store(const void **slot, const void *code) {

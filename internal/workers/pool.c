@@ -237,7 +237,8 @@ static void *watch(void *unused) {
     usleep(1000 * period);
     enum sight sight = look_at_all(period);
     calm = sight == OVERDUE ? 0 : least(calm + period, RAREST * SHARE_OF_CALM);
-    if ((quiet = sight == NOTHING ? quiet + period : 0) < QUIET) continue;
+    quiet = sight == NOTHING ? quiet + period : 0;
+    if (quiet < QUIET) continue;
     watcher = ASLEEP;  // work is laid out before this is read, so the next look misses none
     if (look_at_all(0) != NOTHING) watcher = WATCHING;
     while (watcher == ASLEEP) ferry_sleep_on(&watcher, ASLEEP, 0);

@@ -56,12 +56,9 @@ static int32_t enter_anchor(int32_t thread, struct task *task) {
   bool starts = anchor->is_submitted && !anchor->has_started;
   anchor->is_released = true;
   start_if_clear_locked(anchor);
-  bool offers = starts && !is_brief(anchor->first->site), lacks_keeper = ferry_lacks_keeper_locked(batch);
+  bool is_long = starts && !is_brief(anchor->first->site), lacks_keeper = ferry_lacks_keeper_locked(batch);
   ferry_unlock(&queue->lock);
-  if (offers)
-    ferry_offer_work(&queue->work, FERRY_SHARED);
-  else if (starts)
-    ferry_watch_work();
+  if (starts) announce(queue, is_long);
   if (lacks_keeper) ferry_start_keeper(batch, thread);
   return 0;
 }
@@ -192,12 +189,8 @@ void ferry_submit_directive(void *ident, int32_t thread, struct directive *direc
   ferry_unlock(&queue->lock);
 
   bool is_workers = !(site->traits & REACHES_DEVICE) || (queue->has_leisure && !is_brief(site));
-  if (is_workers && queue->work.waiting) {
-    uint64_t began = ferry_now();
-    ferry_offer_work(&queue->work, FERRY_SHARED);
-    queue->first_time += ferry_now() - began;  // a wake-up is not the program's leisure
-  } else {
-    ferry_watch_work();
-  }
+  uint64_t began = is_workers ? ferry_now() : 0;
+  announce(queue, is_workers);
+  if (is_workers) queue->first_time += ferry_now() - began;  // a wake-up is not the program's leisure
   if (lacks_keeper) ferry_start_keeper(batch, thread);
 }

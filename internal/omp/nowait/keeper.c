@@ -63,7 +63,7 @@ static bool serve_batch(struct batch *batch, int32_t thread) {
   if (!is_needed) ferry_leave_batch_locked(batch);
   ferry_unlock(&queue->lock);
   // This wait may not be for the ready directives, so they must not run here.
-  if (queue->work.waiting) ferry_offer_work(&queue->work, FERRY_SHARED);
+  announce(queue, true);
   return is_needed;
 }
 

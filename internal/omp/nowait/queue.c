@@ -139,14 +139,10 @@ static struct directive *end_elsewhere(struct directive *directive, bool goes_on
   bool is_awaited = end_locked(directive);
   push(&batch->ended, &directive->link);
   struct directive *next = goes_on ? take_first_locked(queue) : NULL;
-  struct directive *other = (struct directive *)queue->ready.first;
-  bool offers = other && (!goes_on || !is_brief(other->site));
-  is_awaited |= !next || next->batch != batch || !is_brief(next->site);
+  bool is_next_brief = next && is_brief(next->site), needs_help = !is_next_brief || has_long_first_locked(queue);
+  is_awaited |= !is_next_brief || next->batch != batch;
   ferry_unlock(&queue->lock);
-  if (offers)
-    ferry_offer_work(&queue->work, FERRY_SHARED);
-  else
-    ferry_watch_work();
+  announce(queue, needs_help);
   if (is_awaited) call_keepers();
   return next;
 }

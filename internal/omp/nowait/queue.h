@@ -116,6 +116,19 @@ static inline bool is_brief(const struct ferry_site *site) {
   return site->traits & REACHES_DEVICE && site->cost < BRIEF;
 }
 
+// Sees to it that the ready directives start: at once, or else when the watcher finds them.
+static inline void announce(struct queue *queue, bool at_once) {
+  if (!queue->work.waiting) return;
+  if (at_once)
+    ferry_offer_work(&queue->work, FERRY_SHARED);
+  else
+    ferry_watch_work();
+}
+
+static inline bool has_long_first_locked(const struct queue *queue) {
+  return queue->ready.first && !is_brief(((struct directive *)queue->ready.first)->site);
+}
+
 // queue.c. Those that take a locked queue say so.
 struct queue *ferry_own_queue(void);
 struct batch *ferry_find_batch_locked(struct queue *, int32_t thread, bool creates);

@@ -92,18 +92,15 @@ static void run_awaited(int32_t thread, struct awaited awaited) {
     ferry_retire_locked(batch, thread);
     struct directive *directive = batch->parent == parent_of_host_tasks ? NULL : take_awaited_locked(batch, &awaited);
     if (!directive) break;
-    const struct directive *other = (struct directive *)queue->ready.first;
-    bool offers = other && !is_brief(directive->site) && !is_brief(other->site);
     ferry_unlock(&queue->lock);
-    if (offers)
-      ferry_offer_work(&queue->work, FERRY_SHARED);
-    else if (other)
-      ferry_watch_work();
+    announce(queue, !is_brief(directive->site));
     ferry_run_in_place(directive, thread);
     ferry_lock(&queue->lock);
   }
   if (batch) ferry_leave_batch_locked(batch);
+  bool has_long = has_long_first_locked(queue);
   ferry_unlock(&queue->lock);
+  announce(queue, has_long);
   if (batch) ferry_ring(&ferry_keepers_bell);  // a taskgroup also waits for the keeper, which another thread may have
   ferry_queue_depth--;
 }

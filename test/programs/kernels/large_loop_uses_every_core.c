@@ -4,7 +4,6 @@
 // llvm22: fails
 // flags: -D_GNU_SOURCE
 #include <sched.h>
-#include <stdatomic.h>
 #include <unistd.h>
 #include <omp.h>
 #include <stdio.h>
@@ -14,7 +13,7 @@
   do { if (!(ok)) { fprintf(stderr, "FAIL: line %d: %s\n", __LINE__, why); _Exit(1); } } while (0)
 
 static void loop(int cores, int waits) {
-  atomic_int arrived = 0;
+  int arrived = 0;
   int widest = 0;
 #pragma omp target teams distribute map(arrived) reduction(max : widest)
   for (int i = 0; i < 16 * cores; i++) {
@@ -22,7 +21,8 @@ static void loop(int cores, int waits) {
     cpu_set_t allowed;
     sched_getaffinity(0, sizeof allowed, &allowed);
     widest = CPU_COUNT(&allowed);
-    for (arrived++; arrived < cores;) usleep(100);
+    __atomic_add_fetch(&arrived, 1, __ATOMIC_SEQ_CST);
+    while (__atomic_load_n(&arrived, __ATOMIC_SEQ_CST) < cores) usleep(100);
   }
   CHECK(!waits || widest == cores, "the workers are bound to the cores of the thread that started them");
 }

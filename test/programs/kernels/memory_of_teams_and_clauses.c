@@ -23,7 +23,7 @@ int main(void) {
   CHECK(!faults, "teams share their memory, or threads do not");
 
   const omp_alloctrait_t small[] = {{omp_atk_pool_size, 1024}, {omp_atk_fallback, omp_atv_null_fb}, {omp_atk_alignment, 128}};
-  omp_allocator_handle_t pool;
+  omp_allocator_handle_t pool = omp_null_allocator;
   int mine = 5;
 #pragma omp target uses_allocators(traits(small): pool) uses_allocators(omp_pteam_mem_alloc) map(faults)
   {

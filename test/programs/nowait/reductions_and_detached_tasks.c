@@ -31,7 +31,7 @@ static void *fulfil(void *event) {
 }
 
 static void follow_event(void) {
-  omp_event_handle_t event;
+  omp_event_handle_t event = 0;
   pthread_t thread;
   int x = 0;
 #pragma omp task detach(event) depend(out : x) shared(x)

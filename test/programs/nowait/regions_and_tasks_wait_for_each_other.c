@@ -66,6 +66,19 @@ static void run(void) {
 #pragma omp taskwait
   }
 
+  // The first is long and runs in place, and the second is not waited for.
+  warm_up();
+  gate = other = 0;
+  for (int pause = 0; pause <= 60000; pause += 60000) {
+    atomic_int *word = &gate;
+#pragma omp target nowait depend(inout : items[0]) depend(out : items[1])
+    usleep(pause);
+    hold(word, 0, &items[0]);
+#pragma omp taskwait depend(in : items[1])
+    await(word, pause ? 2 : 1);
+#pragma omp taskwait
+  }
+
   // In a team, the task is queued beneath whatever stands for the region.
   warm_up();
   gate = 0;

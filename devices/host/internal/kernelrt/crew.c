@@ -3,12 +3,16 @@
 
 #include "task.h"
 
-// Below this, forking and joining cost more than a second core saves (bench -w loop with --bytes).
-enum { WORTH_SHARING = 10 * FERRY_MICROSECOND };
+// Below this, forking, joining and moving the data between caches cost more than other cores save (bench -w loop
+// with --bytes). What a member costs by itself is no work to share.
+static uint64_t worth_sharing(uint32_t members) {
+  return 10UL * FERRY_MICROSECOND + members * (FERRY_MICROSECOND / 4UL);
+}
+
 // A loop that has not run yet is taken for long if it has this many iterations.
 enum { MANY_TRIPS = 1 << 14 };
 // What the history notes of a region.
-enum { GATHERS = 1, IS_LOOP = 2 };
+enum { GATHERS = 1, IS_LOOP = 2, REDUCES = 4, HAS_SURPRISED = 8 };
 
 // The rounding and the masks of both floating-point units, which a member has from the thread that forks.
 enum { MXCSR_FLAGS = 0x3f };
@@ -83,10 +87,24 @@ void ferry_gather(struct crew *crew) {
   if (work->waiting && work->urgency != FERRY_TOGETHER && !crew->has_threads) ferry_offer_work(work, FERRY_TOGETHER);
 }
 
-static enum ferry_urgency expected_urgency(const struct ferry_site *site, uint64_t trips) {
+static enum ferry_urgency expected_urgency(const struct ferry_site *site, uint32_t members, uint64_t trips) {
   if (site->traits & GATHERS) return FERRY_TOGETHER;
-  bool is_long = site->cost ? site->cost * (float)trips > WORTH_SHARING : trips >= MANY_TRIPS;
+  bool is_long = site->cost ? site->cost * (float)trips > (float)worth_sharing(members) : trips >= MANY_TRIPS;
   return is_long ? FERRY_SHARED : FERRY_WATCHED;
+}
+
+bool ferry_is_surely_brief(uintptr_t code, uint64_t trips) {
+  const struct ferry_site *site = ferry_site_of(code);
+  return site->traits == IS_LOOP && site->cost && expected_urgency(site, 2, trips) == FERRY_WATCHED;
+}
+
+static void note_run(struct ferry_site *site, const struct crew *crew, float ticks, uint64_t trips, bool seemed_brief) {
+  enum { SURPRISE = 1000 * FERRY_MICROSECOND };
+  uint32_t traits = site->traits & HAS_SURPRISED;
+  if (seemed_brief && site->cost && ticks > SURPRISE) traits = HAS_SURPRISED;
+  traits |= (crew->has_gathered ? GATHERS : 0) | (crew->job->is_loop ? IS_LOOP : 0) | (crew->reductions ? REDUCES : 0);
+  ferry_note_traits(site, traits);
+  ferry_note_time(&site->cost, ticks / (float)trips);
 }
 
 static void lay_out(struct crew *crew, struct job *job, const struct ferry_site *site) {
@@ -125,7 +143,7 @@ static void run_own_share(void *argument) {
     own->members++;
     // After 1, 2, 4, ... members the rest may be seen to be long, sooner than the watcher would.
     bool looks = own->may_offer && !(own->members & (own->members - 1)) && work->waiting > 1;
-    if (looks && ferry_now() - began > WORTH_SHARING) {
+    if (looks && ferry_now() - began > worth_sharing(own->members)) {
       own->may_offer = false, own->occupied = ferry_occupy_cores(0);
       ferry_offer_work(work, FERRY_SHARED);
     }
@@ -151,7 +169,7 @@ static void run_with_help(struct own_share *own, enum ferry_urgency urgency) {
 void ferry_run_crew(struct crew *crew, uint64_t trips) {
   struct ferry_site *site = ferry_site_of(crew->body.code);
   struct job *job = take_job();
-  enum ferry_urgency urgency = expected_urgency(site, trips += !trips);
+  enum ferry_urgency urgency = expected_urgency(site, crew->size, trips += !trips);
   struct own_share own = {.crew = crew, .may_offer = urgency == FERRY_WATCHED};
   lay_out(crew, job, site);
   if (urgency == FERRY_WATCHED) {
@@ -162,8 +180,7 @@ void ferry_run_crew(struct crew *crew, uint64_t trips) {
   }
   FERRY_AWAIT(&job->bell, job->helped == crew->size - own.members);
 
-  ferry_note_time(&site->cost, (float)own.ticks * (float)crew->size / ((float)own.members * (float)trips));
-  ferry_note_traits(site, (crew->has_gathered ? GATHERS : 0) | (job->is_loop ? IS_LOOP : 0));
+  note_run(site, crew, (float)own.ticks * (float)crew->size / (float)own.members, trips, urgency == FERRY_WATCHED);
   ferry_vacate_cores(own.occupied);
   give_back(job);
 }

@@ -88,7 +88,12 @@ void ferry_fork_league(const struct body *body) {
   struct task *task = outer->initial;
   const struct ferry_launch *launch = outer->launch;
   struct controls controls = task->controls;
-  int cores = least(controls.threads, ferry_core_count()), teams = count_teams(launch, task, cores);
+  int cores = least(controls.threads, ferry_core_count());
+  // Each team costs a tenth of a microsecond, so a small loop takes only two cores if nothing in it could tell.
+  uint32_t telling = FERRY_ASKS_OF_TEAMS | (launch->traits & FERRY_GPU_STYLE ? 0 : FERRY_ASKS_OF_THREADS);
+  if (cores > 2 && launch->trips && !(launch->traits & telling) && ferry_is_surely_brief(body->code, launch->trips))
+    cores = 2;
+  int teams = count_teams(launch, task, cores);
 
   int limit = task->asked_limit > 0 ? task->asked_limit : ferry_devices[launch->device].teams_thread_limit;
   limit = limit > 0 ? least(limit, controls.thread_limit) : controls.thread_limit;

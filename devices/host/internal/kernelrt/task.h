@@ -71,6 +71,9 @@ struct crew {
 
 // Runs every member of a crew of two or more. The first members of struct crew must be set.
 void ferry_run_crew(struct crew *, uint64_t trips);
+// Reports whether a region is a loop without a reduction that has never been long when it was expected to be brief, as
+// now.
+bool ferry_is_surely_brief(uintptr_t code, uint64_t trips);
 // Sees to it that every member is running or has ended.
 void ferry_gather(struct crew *);
 
