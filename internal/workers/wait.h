@@ -13,7 +13,7 @@ static inline uint64_t ferry_now(void) { return __builtin_ia32_rdtsc(); }
 void ferry_sleep_on(_Atomic uint32_t *word, uint32_t value, long microseconds);
 void ferry_wake_all(_Atomic uint32_t *word);
 
-// Spins for a moment. Returns false, and does not, once the thread has spun long enough since the given time.
+// Spins for a moment. Returns false, and does not, once an idle thread has spun long enough since the given time.
 bool ferry_spin(uint64_t since, uint32_t turn);
 
 // Whoever changes what others may be waiting for rings the bell afterwards. A zeroed one is ready.
