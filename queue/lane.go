@@ -16,6 +16,7 @@ import (
 type Lane struct {
 	queue     devices.Queue
 	immediate bool
+	staggerer staggerer // if the queue is one
 	// Blocking makes Sync wait itself, for a goroutine that would only wait for its future.
 	Blocking bool
 
@@ -26,6 +27,11 @@ type Lane struct {
 	staging
 
 	uploaded, downloaded, allocated, freed, launches, shadowsVisited atomic.Uint64
+}
+
+// A staggerer's blocks have room to spare. It returns another start for one, which Free takes as well.
+type staggerer interface {
+	Stagger(block devices.Addr, size, align uint64) devices.Addr
 }
 
 // Traffic counts what has gone through lanes.
@@ -43,7 +49,9 @@ func NewLane(driver devices.Driver) (_ *Lane, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Lane{queue: q, immediate: driver.Info().Immediate}, nil
+	l := &Lane{queue: q, immediate: driver.Info().Immediate}
+	l.staggerer, _ = q.(staggerer)
+	return l, nil
 }
 
 // Close closes the driver's queue.
@@ -72,6 +80,16 @@ func (l *Lane) Alloc(size uint64) (block devices.Addr, err error) {
 	if block, err = l.queue.Alloc(size); err == nil {
 		l.allocated.Add(size)
 		l.issued = true // other lanes may use the block after a Sync
+	}
+	return block, err
+}
+
+// AllocAligned is Alloc for a caller that needs no more alignment than align, a power of
+// two. A host device then places large blocks so that they do not compete in its caches.
+func (l *Lane) AllocAligned(size, align uint64) (devices.Addr, error) {
+	block, err := l.Alloc(size)
+	if err == nil && l.staggerer != nil {
+		block = l.staggerer.Stagger(block, size, align)
 	}
 	return block, err
 }

@@ -51,7 +51,7 @@ func (c *cache) Alloc(size uint64) (devices.Addr, error) {
 }
 
 func (c *cache) Free(block devices.Addr, size uint64) {
-	class := pool.Class(size)
+	block, class := unstagger(block, size), pool.Class(size)
 	if size > maxCachedBlock {
 		c.heap.freeLarge(block, class)
 		return

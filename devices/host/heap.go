@@ -41,7 +41,7 @@ func (h *heap) takeBatch(class int) ([]devices.Addr, error) {
 	if batch := h.free[class].Pop(); batch != nil {
 		return batch, nil
 	}
-	size, batch := pool.ClassSize(class), make([]devices.Addr, batchLen(class))
+	size, batch := spaceFor(pool.ClassSize(class)), make([]devices.Addr, batchLen(class))
 	span, err := h.carve((size*uint64(len(batch)) + devices.MaxAlign - 1) &^ (devices.MaxAlign - 1))
 	if err != nil {
 		return nil, err
@@ -76,7 +76,7 @@ func (h *heap) allocLarge(class int) (devices.Addr, error) {
 		h.idleLarge.Add(-int64(pool.ClassSize(class)))
 		return batch[0], nil
 	}
-	return h.mapPages(pool.ClassSize(class), true)
+	return h.mapPages(spaceFor(pool.ClassSize(class)), true)
 }
 
 func (h *heap) freeLarge(block devices.Addr, class int) {

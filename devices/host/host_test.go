@@ -1,6 +1,7 @@
 package host
 
 import (
+	"bytes"
 	"os"
 	"testing"
 
@@ -10,6 +11,8 @@ import (
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/devices/drivertest"
 	"github.com/ferry/ferry/devices/internal/pool"
+	"github.com/ferry/ferry/internal/raw"
+	"github.com/ferry/ferry/queue"
 )
 
 func TestContract(t *testing.T) {
@@ -59,6 +62,30 @@ func TestIdleLargeBlocksAreReusedAndBounded(t *testing.T) {
 		assert.Equal(t, block, again)
 		q.Free(again, size)
 		assert.LessOrEqual(t, d.heap.idleLarge.Load(), int64(maxIdleLarge))
+	}
+}
+
+func TestArraysOfOneSizeBeginInDifferentCacheLines(t *testing.T) {
+	lane, err := queue.NewLane(openDriver(t))
+	require.NoError(t, err)
+	defer func() { assert.NoError(t, lane.Close()) }()
+	for _, size := range []uint64{minStaggered, 80 << 10, maxCachedBlock, 256 << 10, 4 << 20} {
+		for _, align := range []uint64{16, 256, page} {
+			var blocks []devices.Addr
+			lines := map[devices.Addr]bool{}
+			for i := range 32 {
+				block, err := lane.AllocAligned(size, align)
+				require.NoError(t, err)
+				require.Zero(t, uint64(block)%max(align, cacheLine))
+				lane.Fill(block, byte(i), size)
+				blocks, lines[block%page] = append(blocks, block), true
+			}
+			assert.GreaterOrEqual(t, len(lines), int(min(8, page/align)), "%d bytes, aligned to %d", size, align)
+			for i, block := range blocks {
+				require.Equal(t, int(size), bytes.Count(raw.Bytes(block, size), []byte{byte(i)}), "two blocks overlap")
+				lane.Free(block, size)
+			}
+		}
 	}
 }
 

@@ -123,7 +123,8 @@ func (c *Construct) allocate(item int, e *mapping.Entry, origin *mapping.Origin)
 func (c *Construct) allocateBlock(item int, e *mapping.Entry, origin *mapping.Origin) (first devices.Addr, _ error) {
 	it := &c.list.Items[item]
 	size, offset := mapping.Block(it.Base, it.Range)
-	block, err := c.lane.Alloc(size)
+	base := uint64(it.Base | devices.MaxAlign)
+	block, err := c.lane.AllocAligned(size, base&-base)
 	if err != nil {
 		return 0, c.failOn(it.Label, it.Range, "allocate", err)
 	}

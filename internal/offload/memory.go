@@ -55,6 +55,9 @@ func Allocate(size uint64, block *devices.Addr) queue.Op {
 	return &allocation{size: size, block: block}
 }
 
+// allocationAlign is that of cudaMalloc, on which programs for GPUs count.
+const allocationAlign = 256
+
 type allocation struct {
 	size  uint64
 	block *devices.Addr
@@ -64,7 +67,7 @@ type allocation struct {
 
 func (a *allocation) Advance(lane *queue.Lane) (*queue.Future, error) {
 	if !a.made {
-		if *a.block, a.err = lane.Alloc(a.size); a.err != nil {
+		if *a.block, a.err = lane.AllocAligned(a.size, allocationAlign); a.err != nil {
 			return nil, a.err
 		}
 		a.made = true

@@ -1,0 +1,36 @@
+package host
+
+import "github.com/ferry/ferry/devices"
+
+// Arrays that all begin at the same place in their pages compete for one set of each cache, and a load from one
+// waits for a store to another. That made a loop over 32 of them take three times as long as on LLVM. So a
+// block of whole pages has one to spare, and an array may begin anywhere in its first.
+const (
+	minStaggered = 16 << 10 // from this class on, all are whole pages
+	page         = devices.MaxAlign
+	cacheLine    = 64
+)
+
+// spaceFor returns the bytes that a block of a class with the given size takes.
+func spaceFor(classSize uint64) uint64 {
+	if classSize < minStaggered {
+		return classSize
+	}
+	return classSize + page
+}
+
+// Stagger is for queue.Lane.AllocAligned. The golden ratio spreads evenly spaced blocks over the page.
+func (*cache) Stagger(block devices.Addr, size, align uint64) devices.Addr {
+	if size < minStaggered {
+		return block
+	}
+	const golden, pageBits = 0x9e3779b97f4a7c15, 12
+	return block + devices.Addr(uint64(block/page)*golden>>(64-pageBits)&-max(align, cacheLine))
+}
+
+func unstagger(block devices.Addr, size uint64) devices.Addr {
+	if size < minStaggered {
+		return block
+	}
+	return block &^ (page - 1)
+}
