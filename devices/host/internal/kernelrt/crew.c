@@ -50,11 +50,24 @@ static void run_member(struct crew *crew, uint32_t number) {
   FERRY_AWAIT(&job->bell, !job->work.waiting);
 }
 
+// A league that was written for a GPU may have millions of teams, each briefer than a contended claim. So a thread
+// follows each member with several more, unless they reduce in order. Returns how many that were.
+static uint32_t run_several(struct crew *crew) {
+  enum { MOST = 64, CLAIMS_FOR_EACH_CORE = 32 };
+  struct ferry_work *work = &crew->job->work;
+  uint32_t waiting = work->waiting;
+  if (waiting < MOST || crew->parent || !crew->reduces_in_any_order) return 0;
+  uint32_t count = least(MOST, (int)waiting / (CLAIMS_FOR_EACH_CORE * ferry_core_count()));
+  if (!atomic_compare_exchange_strong(&work->waiting, &waiting, waiting - count)) return 0;
+  for (uint32_t i = 0; i < count; i++) crew->run_member(crew, crew->size - waiting + i);
+  return count;
+}
+
 static void help(struct ferry_work *work, uintptr_t number) {
   struct job *job = (struct job *)work;
   set_float_modes(job->crew->float_modes);
   run_member(job->crew, number);
-  job->helped++;
+  job->helped += 1 + run_several(job->crew);
   ferry_ring(&job->bell);
 }
 
@@ -138,11 +151,13 @@ static void run_own_share(void *argument) {
   struct ferry_work *work = &own->crew->job->work;
   uint64_t began = ferry_now();
   uintptr_t number = 0;
+  uint32_t claims = 0;
   do {
     run_member(own->crew, number);
-    own->members++;
-    // After 1, 2, 4, ... members the rest may be seen to be long, sooner than the watcher would.
-    bool looks = own->may_offer && !(own->members & (own->members - 1)) && work->waiting > 1;
+    own->members += 1 + run_several(own->crew);
+    claims++;
+    // After 1, 2, 4, ... claims the rest may be seen to be long, sooner than the watcher would.
+    bool looks = own->may_offer && !(claims & (claims - 1)) && work->waiting > 1;
     if (looks && ferry_now() - began > worth_sharing(own->members)) {
       own->may_offer = false, own->occupied = ferry_occupy_cores(0);
       ferry_offer_work(work, FERRY_SHARED);

@@ -67,7 +67,8 @@ void ferry_fork_team(const struct body *body, int asked) {
   const struct ferry_launch *launch = parent->group->launch;
   struct crew team;
   team.size = threads, team.run_member = run_thread, team.body = *body, team.parent = parent;
-  team.has_asked_size = asked > 0;
+  // To gather threads for each of a GPU's many teams would take longer than their work.
+  team.has_asked_size = asked > 0 && parent->group->count <= MODEST_SIZE;
   ferry_run_crew(&team, launch->trips);
   if (team.has_gathered && asked <= 0) note_of_kernel(launch, GATHERS_THREADS);
 }
