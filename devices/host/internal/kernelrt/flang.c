@@ -14,17 +14,13 @@ void ferry_flang_parallel(void *ident, int32_t thread, int32_t condition, int32_
 }
 
 struct loop {
-  void *body, *argument;
-  bool is_wide;  // its counter has 64 bits
+  void (*body)(uint64_t counter, void *argument);
+  void *argument;
 };
 
-static inline void run_span(struct loop loop, uint64_t begin, uint64_t end) {
-  for (uint64_t i = begin; i < end; i++) {
-    if (loop.is_wide)
-      ((void (*)(uint64_t, void *))loop.body)(i, loop.argument);
-    else
-      ((void (*)(uint32_t, void *))loop.body)((uint32_t)i, loop.argument);
-  }
+// A narrow counter is the low half of the register. Inlined, this loop would spill at each call.
+__attribute__((noinline)) static void run_span(struct loop loop, uint64_t begin, uint64_t end) {
+  for (uint64_t i = begin; i < end; i++) loop.body(i, loop.argument);
 }
 
 static inline void run_loop(struct loop loop, uint64_t trips, struct schedule teams, struct schedule threads) {
@@ -46,17 +42,16 @@ static const struct schedule alone = {0, 1, 0};
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a type
 #define LOOPS(SUFFIX, COUNT)                                                                                        \
   void ferry_flang_for_##SUFFIX(void *ident, void *body, void *argument, COUNT trips, COUNT threads, COUNT chunk) { \
-    run_loop((struct loop){body, argument, sizeof trips == 8}, trips, alone, among_threads(chunk));                 \
+    run_loop((struct loop){body, argument}, trips, alone, among_threads(chunk));                                    \
     end_threads_loop();                                                                                             \
     ferry_barrier();                                                                                                \
   }                                                                                                                 \
   void ferry_flang_distribute_##SUFFIX(void *ident, void *body, void *argument, COUNT trips, COUNT chunk) {         \
-    run_loop((struct loop){body, argument, sizeof trips == 8}, trips, among_teams(chunk), alone);                   \
+    run_loop((struct loop){body, argument}, trips, among_teams(chunk), alone);                                      \
   }                                                                                                                 \
   void ferry_flang_distribute_for_##SUFFIX(void *ident, void *body, void *argument, COUNT trips, COUNT threads,     \
                                            COUNT team_chunk, COUNT thread_chunk) {                                  \
-    run_loop((struct loop){body, argument, sizeof trips == 8}, trips, among_teams(team_chunk),                      \
-             among_threads(thread_chunk));                                                                          \
+    run_loop((struct loop){body, argument}, trips, among_teams(team_chunk), among_threads(thread_chunk));           \
     end_threads_loop();                                                                                             \
   }
 
