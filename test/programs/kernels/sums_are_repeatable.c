@@ -1,7 +1,6 @@
 // Rule: a reduction rounds the same way at every launch, whichever threads run it, with the launching thread's rounding mode.
 // env: OMP_NUM_THREADS=7
 // flags: -lm -frounding-math
-// llvm22: fails
 #include <fenv.h>
 #include <omp.h>
 #include <stdio.h>

@@ -1,5 +1,6 @@
 // Rule: deferred regions start, also at the end of a chain, while their thread goes on with no call of OpenMP.
 // That holds for any thread, and for a directive that has been brief many times.
+// llvm22: fails
 #include <pthread.h>
 #include <stdatomic.h>
 #include <unistd.h>

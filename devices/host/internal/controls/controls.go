@@ -2,6 +2,7 @@
 package controls
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -19,7 +20,7 @@ type Controls struct {
 	ThreadLimit, Teams, TeamsThreadLimit int32
 	ActiveLevels, Dynamic                int32
 	Schedule, Chunk                      int32 // the first is an omp_sched_t
-	Allocator                            int32 // a predefined one
+	Allocator                            int32 // a predefined one, or 0 for the host's
 }
 
 const maxLevels = 8
@@ -54,7 +55,7 @@ func Read(r *settings.Reader) func(device int) Device {
 	nested := settings.PerDevice(r, "OMP_NESTED", "whether nested parallel regions have threads of their own", false, settings.Truth)
 	dynamic := settings.PerDevice(r, "OMP_DYNAMIC", "whether a team may be smaller than asked", false, settings.Truth)
 	schedules := settings.PerDevice(r, "OMP_SCHEDULE", "what schedule(runtime) means", schedule{kind: "static"}, parseSchedule)
-	allocator := settings.PerDevice(r, "OMP_ALLOCATOR", "the default allocator", allocators[0], settings.OneOf(allocators...))
+	allocator := settings.PerDevice(r, "OMP_ALLOCATOR", "the default allocator", hostsAllocator(r), settings.OneOf(allocators...))
 	stack := settings.PerDevice(r, "OMP_STACKSIZE", "the least bytes of a worker's stack", 0, stackSize)
 	waits := settings.PerDevice(r, "OMP_WAIT_POLICY", "whether idle workers spin", Brief, waitPolicy)
 
@@ -78,6 +79,15 @@ func Read(r *settings.Reader) func(device int) Device {
 var allocators = []string{
 	"omp_default_mem_alloc", "omp_large_cap_mem_alloc", "omp_const_mem_alloc", "omp_high_bw_mem_alloc",
 	"omp_low_lat_mem_alloc", "omp_cgroup_mem_alloc", "omp_pteam_mem_alloc", "omp_thread_mem_alloc",
+}
+
+// hostsAllocator names what a device has unless it is given a predefined allocator. Only libomp can
+// make one from a memory space and traits.
+func hostsAllocator(r *settings.Reader) string {
+	if text := cmp.Or(r.Getenv("OMP_ALLOCATOR"), r.Getenv("OMP_ALLOCATOR_ALL")); strings.Contains(strings.ToLower(text), "_mem_space") {
+		return text
+	}
+	return allocators[0]
 }
 
 func threadCounts(text string) (counts []int32, _ error) {
