@@ -31,7 +31,7 @@ type Lane struct {
 
 // A staggerer's blocks have room to spare. It returns another start for one, which Free takes as well.
 type staggerer interface {
-	Stagger(block devices.Addr, size, align uint64) devices.Addr
+	Stagger(block devices.Addr, size, step uint64) devices.Addr
 }
 
 // Traffic counts what has gone through lanes.
@@ -84,12 +84,12 @@ func (l *Lane) Alloc(size uint64) (block devices.Addr, err error) {
 	return block, err
 }
 
-// AllocAligned is Alloc for a caller that needs no more alignment than align, a power of
-// two. A host device then places large blocks so that they do not compete in its caches.
-func (l *Lane) AllocAligned(size, align uint64) (devices.Addr, error) {
+// AllocStaggered is Alloc, but lets a host device move a large block by a multiple of step, a power
+// of two, so that blocks do not compete in its caches. That can only lessen Alloc's alignment.
+func (l *Lane) AllocStaggered(size, step uint64) (devices.Addr, error) {
 	block, err := l.Alloc(size)
 	if err == nil && l.staggerer != nil {
-		block = l.staggerer.Stagger(block, size, align)
+		block = l.staggerer.Stagger(block, size, step)
 	}
 	return block, err
 }

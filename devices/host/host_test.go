@@ -74,7 +74,7 @@ func TestArraysOfOneSizeBeginInDifferentCacheLines(t *testing.T) {
 			var blocks []devices.Addr
 			lines := map[devices.Addr]bool{}
 			for i := range 32 {
-				block, err := lane.AllocAligned(size, align)
+				block, err := lane.AllocStaggered(size, align)
 				require.NoError(t, err)
 				require.Zero(t, uint64(block)%max(align, cacheLine))
 				lane.Fill(block, byte(i), size)

@@ -19,13 +19,13 @@ func spaceFor(classSize uint64) uint64 {
 	return classSize + page
 }
 
-// Stagger is for queue.Lane.AllocAligned. The golden ratio spreads evenly spaced blocks over the page.
-func (*cache) Stagger(block devices.Addr, size, align uint64) devices.Addr {
+// Stagger is for queue.Lane.AllocStaggered. The golden ratio spreads evenly spaced blocks over the page.
+func (*cache) Stagger(block devices.Addr, size, step uint64) devices.Addr {
 	if size < minStaggered {
 		return block
 	}
 	const golden, pageBits = 0x9e3779b97f4a7c15, 12
-	return block + devices.Addr(uint64(block/page)*golden>>(64-pageBits)&-max(align, cacheLine))
+	return block + devices.Addr(uint64(block/page)*golden>>(64-pageBits)&-max(step, cacheLine))
 }
 
 func unstagger(block devices.Addr, size uint64) devices.Addr {

@@ -124,7 +124,7 @@ func (c *Construct) allocateBlock(item int, e *mapping.Entry, origin *mapping.Or
 	it := &c.list.Items[item]
 	size, offset := mapping.Block(it.Base, it.Range)
 	base := uint64(it.Base | devices.MaxAlign)
-	block, err := c.lane.AllocAligned(size, base&-base)
+	block, err := c.lane.AllocStaggered(size, base&-base)
 	if err != nil {
 		return 0, c.failOn(it.Label, it.Range, "allocate", err)
 	}

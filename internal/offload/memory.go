@@ -28,8 +28,10 @@ type blocks = probe.Registry[devices.Addr, block]
 
 func newBlocks() blocks { return probe.NewRegistry[devices.Addr, block]("allocations") }
 
-// blockAlign is that of the widest vector type.
-const blockAlign = 64
+const (
+	blockAlign  = 64  // that of the widest vector type
+	staggerStep = 256 // so a large block keeps the alignment of cudaMalloc
+)
 
 func (b block) aligned() uint64 { return (b.size + blockAlign - 1) &^ (blockAlign - 1) }
 
@@ -55,9 +57,6 @@ func Allocate(size uint64, block *devices.Addr) queue.Op {
 	return &allocation{size: size, block: block}
 }
 
-// allocationAlign is that of cudaMalloc, on which programs for GPUs count.
-const allocationAlign = 256
-
 type allocation struct {
 	size  uint64
 	block *devices.Addr
@@ -67,7 +66,7 @@ type allocation struct {
 
 func (a *allocation) Advance(lane *queue.Lane) (*queue.Future, error) {
 	if !a.made {
-		if *a.block, a.err = lane.AllocAligned(a.size, allocationAlign); a.err != nil {
+		if *a.block, a.err = lane.AllocStaggered(a.size, staggerStep); a.err != nil {
 			return nil, a.err
 		}
 		a.made = true

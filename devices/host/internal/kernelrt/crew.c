@@ -58,7 +58,7 @@ static uint32_t run_several(struct crew *crew) {
   uint32_t waiting = work->waiting;
   if (waiting < MOST || crew->parent || !crew->reduces_in_any_order) return 0;
   uint32_t count = least(MOST, (int)waiting / (CLAIMS_FOR_EACH_CORE * ferry_core_count()));
-  if (!atomic_compare_exchange_strong(&work->waiting, &waiting, waiting - count)) return 0;
+  if (!count || !atomic_compare_exchange_strong(&work->waiting, &waiting, waiting - count)) return 0;
   for (uint32_t i = 0; i < count; i++) crew->run_member(crew, crew->size - waiting + i);
   return count;
 }
