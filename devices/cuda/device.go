@@ -11,6 +11,7 @@ import (
 	"unsafe"
 
 	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/devices/internal/gpumem"
 	"github.com/ferry/ferry/internal/trace/probe"
 )
 
@@ -43,11 +44,11 @@ type device struct {
 	maxGrid, warp, residentWarps uint32
 	blockShared                  uint32 // the shared memory that a block may have without asking
 	totalMemory                  uint64
-	keptBlock                    int // see newMemoryPool
+	keptBlock                    int // see gpumem.NewPool
 	// spawn starts each of the driver's goroutines. They deliver downloads, and run the callbacks of events.
 	spawn func(run func())
 
-	pool      *memoryPool
+	pool      *gpumem.Pool
 	peers     probe.Registry[uintptr, struct{}] // those that direct access has been asked for
 	limitsSet sync.Once
 
@@ -95,14 +96,22 @@ func (d *device) servePrograms(g *gpus) {
 func (d *device) TeamMemoryLimit() uint32 { return d.blockShared }
 
 func (d *device) Open() (err error) {
-	d.pool = newMemoryPool(d, d.keptBlock)
+	d.pool = gpumem.NewPool(gpumem.Source{
+		Alloc: func(size uint64) (devices.Addr, error) {
+			return get[devices.Addr](d.context, cuMemAlloc, uintptr(size))
+		},
+		Free: d.free, Align: 256, Bytes: d.totalMemory,
+	}, d.keptBlock)
 	d.id, err = get[uintptr](noContext, cuDevicePrimaryCtxRetain, d.handle)
 	return err
 }
 
+// ReleaseIdleMemory implements platform.Pausing.
+func (d *device) ReleaseIdleMemory() { d.pool.Trim() }
+
 // Close frees block by block, as the program may hold the context too.
 func (d *device) Close() error {
-	return errors.Join(unlessSticky(d.pool.close()), unlessSticky(noContext.call(cuDevicePrimaryCtxRelease, d.handle)))
+	return errors.Join(unlessSticky(d.pool.Close()), unlessSticky(noContext.call(cuDevicePrimaryCtxRelease, d.handle)))
 }
 
 // unlessSticky drops the error of cleaning up after a fault, which has been reported already.
@@ -129,12 +138,16 @@ func (d *device) AllocPinned(size uint64) (devices.Addr, error) {
 }
 
 func (d *device) AllocManaged(size uint64) (devices.Addr, error) {
-	return d.pool.retrying(cuMemAllocManaged, uintptr(size), attachGlobal)
+	return d.pool.Retrying(func(size uint64) (devices.Addr, error) {
+		return get[devices.Addr](d.context, cuMemAllocManaged, uintptr(size), attachGlobal)
+	}, size)
 }
 
 func (d *device) FreePinned(block devices.Addr) error { return d.call(cuMemFreeHost, uintptr(block)) }
 
-func (d *device) FreeManaged(block devices.Addr) error { return d.call(cuMemFree, uintptr(block)) }
+func (d *device) FreeManaged(block devices.Addr) error { return d.free(block) }
+
+func (d *device) free(block devices.Addr) error { return d.call(cuMemFree, uintptr(block)) }
 
 func (d *device) Pin(address uintptr, size uint64) error {
 	return d.call(cuMemHostRegister, address, uintptr(size), hostPortableMapped)

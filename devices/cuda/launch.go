@@ -51,7 +51,7 @@ func (s *stream) Launch(given devices.Kernel, launch *devices.Launch) error {
 	if next.setWords(launch.Args, environment, region.Launch.RuntimeArgument); k.params >= 0 && k.params != len(next.words) {
 		return fmt.Errorf("it takes %d arguments, and was given %d", k.params, len(next.words))
 	}
-	if err = s.beforeDeviceWork(); err != nil {
+	if err = s.BeforeDeviceWork(); err != nil {
 		return err
 	}
 	if s.busy, s.hasKernel = true, true; !s.postponed.active {

@@ -92,9 +92,8 @@ func (m *module) Unload() (err error) {
 }
 
 func (m *module) release() error {
-	freer := stream{device: m.device}
 	for _, table := range m.tables {
-		freer.Free(table.address, table.size)
+		m.pool.Free(table.address, table.size)
 	}
 	return m.call(cuModuleUnload, m.handle)
 }

@@ -9,12 +9,14 @@ import (
 	"slices"
 
 	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/devices/internal/gpumem"
 	"github.com/ferry/ferry/internal/trace/probe"
 )
 
 // A stream is a devices.Queue on a CUDA stream of its own. A batch is the work from one Record to the next.
 type stream struct {
 	*device
+	gpumem.Batch
 	handle       uintptr
 	ended, begun uintptr // the events of Record and of Mark
 
@@ -22,10 +24,9 @@ type stream struct {
 	hasKernel bool    // some of that work may take any time
 	exposed   bool    // the program may add work of its own
 	failure   error   // of the batch, found while ending it
-	held      []*slab // the last is the one to allocate from
 	scratch   []block // to free when the batch has ended
 	pinned    pinner
-	transfer  staging
+	staging   staging
 	postponed postponed
 	next      start // reused by each launch
 
@@ -49,6 +50,7 @@ func (d *device) NewQueue() (devices.Queue, error) {
 
 func (d *device) newStream() (s *stream, err error) {
 	s = &stream{device: d}
+	s.Init(d.pool, s)
 	if s.handle, err = get[uintptr](d.context, cuStreamCreate, streamNonBlocking); err != nil {
 		return nil, err
 	}
@@ -65,43 +67,17 @@ func (s *stream) Close() error {
 	s.life.Lock("stream marks")
 	defer s.life.Unlock()
 	s.closed = true
-	for _, slab := range s.held {
-		s.pool.letGo(slab)
-	}
+	s.Leave()
 	destroy := func(f *function, handle uintptr) {
 		if handle != 0 {
 			err = errors.Join(err, s.call(f, handle))
 		}
 	}
-	destroy(cuMemFreeHost, uintptr(s.transfer.base))
+	destroy(cuMemFreeHost, uintptr(s.staging.base))
 	destroy(cuEventDestroy, s.ended)
 	destroy(cuEventDestroy, s.begun)
 	destroy(cuStreamDestroy, s.handle)
 	return unlessSticky(err)
-}
-
-func (s *stream) Alloc(size uint64) (devices.Addr, error) {
-	if size > s.pool.maxSlabbed {
-		return s.pool.allocLarge(size)
-	}
-	if len(s.held) > 0 {
-		if block, fits := s.held[len(s.held)-1].carve(size); fits {
-			return block, nil
-		}
-	}
-	slab, block, err := s.pool.takeSlab(s, size)
-	if err == nil {
-		s.held = append(s.held, slab)
-	}
-	return block, err
-}
-
-func (s *stream) Free(block devices.Addr, size uint64) {
-	if size > s.pool.maxSlabbed {
-		s.pool.freeLarge(block, size)
-	} else {
-		s.pool.freeSmall(block, size)
-	}
 }
 
 // issue puts work on the CUDA stream, whose handle is f's last parameter.
@@ -115,17 +91,8 @@ func (s *stream) issue(f *function, args ...uintptr) error {
 	return s.call(f, append(append(all[:0], args...), s.handle)...)
 }
 
-// beforeDeviceWork issues what has been held back, for work that may touch any block.
-func (s *stream) beforeDeviceWork() error {
-	err := s.flush()
-	for _, slab := range s.held {
-		slab.fresh = 0
-	}
-	return err
-}
-
 func (s *stream) Copy(dst, src devices.Addr, size uint64) error {
-	if err := s.beforeDeviceWork(); err != nil || size == 0 {
+	if err := s.BeforeDeviceWork(); err != nil || size == 0 {
 		return err
 	}
 	return s.issue(cuMemcpyDtoDAsync, uintptr(dst), uintptr(src), uintptr(size))
@@ -136,7 +103,7 @@ func (s *stream) CopyFrom(dst devices.Addr, peer devices.Driver, src devices.Add
 	if !ok {
 		return errors.New("the source is not a CUDA device of this driver")
 	}
-	if err := s.beforeDeviceWork(); err != nil || size == 0 {
+	if err := s.BeforeDeviceWork(); err != nil || size == 0 {
 		return err
 	}
 	s.reach(from)
@@ -150,7 +117,7 @@ func (s *stream) Native() devices.Native {
 }
 
 func (s *stream) Record() (devices.Event, error) {
-	if s.failure = s.flush(); s.busy || s.exposed {
+	if s.failure = s.Flush(); s.busy || s.exposed {
 		return batchEnd{s}, nil
 	}
 	if s.staysCurrent { // the batch may have allocated, with no call to the driver
@@ -170,18 +137,12 @@ func (s *stream) finish() error {
 // settle ends a batch whose work has ended with err.
 func (s *stream) settle(err error) error {
 	err = cmp.Or(s.failure, err)
-	s.transfer.deliver(err == nil)
+	s.deliver(err == nil)
 	s.pinned.Unpin()
 	for _, b := range s.scratch {
 		s.Free(b.address, b.size)
 	}
-	// A merged upload may cover free granules, so a slab changes hands only now.
-	for i, slab := range s.held {
-		if slab.fresh = 0; i < len(s.held)-1 {
-			s.pool.letGo(slab)
-		}
-	}
-	s.held = slices.Delete(s.held, 0, max(len(s.held)-1, 0))
+	s.End()
 	s.busy, s.hasKernel, s.failure, s.scratch = false, false, nil, s.scratch[:0]
 	return err
 }
@@ -216,7 +177,7 @@ func (e batchEnd) Notify(done func(error)) {
 }
 
 func (s *stream) Mark() (devices.Event, error) {
-	if err := s.flush(); err != nil {
+	if err := s.Flush(); err != nil {
 		return nil, err
 	}
 	if !s.busy {

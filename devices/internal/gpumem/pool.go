@@ -1,6 +1,6 @@
-//go:build linux && cgo
-
-package cuda
+// Package gpumem manages the memory of a device whose every call is slow. It pools the
+// allocations, and merges the small copies of a batch.
+package gpumem
 
 import (
 	"errors"
@@ -21,14 +21,21 @@ const (
 	// Idle blocks may hold this part of the device, up to so many bytes. Other ranks and the
 	// program's libraries need the rest, and cannot make ferry give any back.
 	idleShare, defaultMaxIdle = 256, 64 << 20
-	driverAlign               = 256
 )
 
-// A memoryPool keeps a device's free memory, since cuMemAlloc is slow and cuMemFree
-// waits for the whole device. A stream meets others here only for a block above
+// A Source is the driver that a Pool gets its memory from.
+type Source struct {
+	Alloc func(size uint64) (devices.Addr, error)
+	Free  func(devices.Addr) error
+	Align devices.Addr // that Alloc promises
+	Bytes uint64       // no more than this can exist
+}
+
+// A Pool keeps a device's free memory, since a driver is slow to allocate, and may wait for the
+// whole device to free. A queue meets others here only for a block above
 // maxSlabbed or for another slab, and takes a lock only if the driver has to be asked.
-type memoryPool struct {
-	device    *device
+type Pool struct {
+	source    Source
 	bases     probe.Registry[devices.Addr, devices.Addr] // what the driver returned, by aligned address
 	idle      probe.Registry[uint64, *pool.Stack[devices.Addr]]
 	idleBytes atomic.Int64
@@ -40,16 +47,16 @@ type memoryPool struct {
 	roomy pool.Stack[*slab]
 }
 
-// newMemoryPool returns a pool that keeps every freed block of up to keptBlock bytes.
+// NewPool returns a pool that keeps every freed block of up to keptBlock bytes.
 // If that is negative, it keeps a small share of the device.
-func newMemoryPool(d *device, keptBlock int) *memoryPool {
-	p := &memoryPool{
-		device: d, bases: probe.NewRegistry[devices.Addr, devices.Addr]("GPU allocations"),
+func NewPool(source Source, keptBlock int) *Pool {
+	p := &Pool{
+		source: source, bases: probe.NewRegistry[devices.Addr, devices.Addr]("GPU allocations"),
 		idle: probe.NewRegistry[uint64, *pool.Stack[devices.Addr]]("idle GPU blocks"), slabs: probe.NewRegistry[devices.Addr, *slab]("slabs"),
 		maxKept: uint64(keptBlock), maxIdle: math.MaxInt64,
 	}
 	if keptBlock < 0 {
-		p.maxIdle = int64(min(d.totalMemory/idleShare, defaultMaxIdle))
+		p.maxIdle = int64(min(source.Bytes/idleShare, defaultMaxIdle))
 		p.maxKept = uint64(p.maxIdle / 2)
 	}
 	p.maxSlabbed = min(maxSmall, p.maxKept)
@@ -63,9 +70,9 @@ func rounded(size uint64) uint64 {
 	return pool.ClassSize(pool.Class(size))
 }
 
-func (p *memoryPool) allocLarge(size uint64) (devices.Addr, error) {
-	if size > p.device.totalMemory {
-		return 0, fmt.Errorf("%w: the device has %d bytes in all", devices.ErrOutOfMemory, p.device.totalMemory)
+func (p *Pool) allocLarge(size uint64) (devices.Addr, error) {
+	if size > p.source.Bytes {
+		return 0, fmt.Errorf("%w: the device has at most %d bytes", devices.ErrOutOfMemory, p.source.Bytes)
 	}
 	if size > p.maxKept {
 		return p.take(size, 1<<bits.TrailingZeros64(size|devices.MaxAlign))
@@ -80,7 +87,7 @@ func (p *memoryPool) allocLarge(size uint64) (devices.Addr, error) {
 	return p.take(size, devices.MaxAlign)
 }
 
-func (p *memoryPool) freeLarge(block devices.Addr, size uint64) {
+func (p *Pool) freeLarge(block devices.Addr, size uint64) {
 	if size > p.maxKept {
 		_ = p.giveBack(block)
 		return
@@ -95,15 +102,15 @@ func (p *memoryPool) freeLarge(block devices.Addr, size uint64) {
 	idle.Push(block)
 }
 
-// take gets an aligned block from the driver. That promises driverAlign, and in
+// take gets an aligned block from the driver. That promises little, but a GPU's in
 // practice starts whole pages on a page, where padding would cost one more.
-func (p *memoryPool) take(size uint64, align devices.Addr) (devices.Addr, error) {
+func (p *Pool) take(size uint64, align devices.Addr) (devices.Addr, error) {
 	padding := uint64(align)
-	if align <= driverAlign || size%page == 0 {
+	if align <= p.source.Align || size%page == 0 {
 		padding = 0
 	}
 	for ; ; padding = uint64(align) {
-		base, err := p.retrying(cuMemAlloc, uintptr(size+padding))
+		base, err := p.Retrying(p.source.Alloc, size+padding)
 		if err != nil {
 			return 0, err
 		}
@@ -111,32 +118,41 @@ func (p *memoryPool) take(size uint64, align devices.Addr) (devices.Addr, error)
 			p.bases.Store(block, base)
 			return block, nil
 		}
-		_ = p.device.call(cuMemFree, uintptr(base))
+		_ = p.source.Free(base)
 	}
 }
 
-// retrying allocates, and gives the idle memory back before it accepts a refusal.
-func (p *memoryPool) retrying(alloc *function, args ...uintptr) (devices.Addr, error) {
-	block, err := get[devices.Addr](p.device.context, alloc, args...)
+// Retrying allocates, and gives the idle memory back before it accepts a refusal.
+func (p *Pool) Retrying(alloc func(uint64) (devices.Addr, error), size uint64) (devices.Addr, error) {
+	block, err := alloc(size)
 	if errors.Is(err, devices.ErrOutOfMemory) {
-		p.device.ReleaseIdleMemory()
-		return get[devices.Addr](p.device.context, alloc, args...)
+		p.Trim()
+		return alloc(size)
 	}
 	return block, err
 }
 
-// ReleaseIdleMemory implements platform.Pausing.
-func (d *device) ReleaseIdleMemory() {
-	d.pool.trimLarge()
-	d.pool.trimSlabs()
+// Trim gives the idle memory back.
+func (p *Pool) Trim() {
+	p.trimLarge()
+	p.trimSlabs()
 }
 
-func (p *memoryPool) giveBack(block devices.Addr) error {
+// Free takes back a block of any Batch.
+func (p *Pool) Free(block devices.Addr, size uint64) {
+	if size > p.maxSlabbed {
+		p.freeLarge(block, size)
+	} else {
+		p.freeSmall(block, size)
+	}
+}
+
+func (p *Pool) giveBack(block devices.Addr) error {
 	base, _ := p.bases.Delete(block)
-	return p.device.call(cuMemFree, uintptr(base))
+	return p.source.Free(base)
 }
 
-func (p *memoryPool) trimLarge() {
+func (p *Pool) trimLarge() {
 	p.idle.Range(func(size uint64, idle *pool.Stack[devices.Addr]) bool {
 		for block := idle.Pop(); block != 0; block = idle.Pop() {
 			p.idleBytes.Add(-int64(size))
@@ -146,7 +162,8 @@ func (p *memoryPool) trimLarge() {
 	})
 }
 
-func (p *memoryPool) close() (err error) {
+// Close gives every block back.
+func (p *Pool) Close() (err error) {
 	p.bases.Range(func(block, _ devices.Addr) bool {
 		err = p.giveBack(block)
 		return err == nil

@@ -1,6 +1,4 @@
-//go:build linux && cgo
-
-package cuda
+package gpumem
 
 import (
 	"math/bits"
@@ -18,12 +16,12 @@ const (
 	maxMisfits = 4
 )
 
-// A slab holds small blocks. One stream at a time allocates from it, so the blocks
-// of a construct lie side by side and one copy fills them all. Any stream frees.
+// A slab holds small blocks. One queue at a time allocates from it, so the blocks
+// of a construct lie side by side and one copy fills them all. Any queue frees.
 type slab struct {
 	base, page devices.Addr
-	used       atomic.Uint64          // a bit for each granule
-	holder     atomic.Pointer[stream] // its stream, listed while it is on the roomy stack, or nil
+	used       atomic.Uint64         // a bit for each granule
+	holder     atomic.Pointer[Batch] // its queue, listed while it is on the roomy stack, or nil
 
 	// These belong to the holder.
 	fresh  uint64 // granules that were allocated in this batch and hold nothing yet
@@ -31,7 +29,7 @@ type slab struct {
 	mirror []byte // in the staging buffer
 }
 
-var listed = new(stream)
+var listed = new(Batch)
 
 // granules returns the bits of the granules that some bytes of s touch.
 func (s *slab) granules(at devices.Addr, size uint64) uint64 {
@@ -57,7 +55,7 @@ func (s *slab) carve(size uint64) (devices.Addr, bool) {
 }
 
 // slabOf returns the slab that holds all of some device bytes, or nil.
-func (p *memoryPool) slabOf(at devices.Addr, size uint64) *slab {
+func (p *Pool) slabOf(at devices.Addr, size uint64) *slab {
 	if uint64(at%slabSize)+size > slabSize {
 		return nil
 	}
@@ -65,7 +63,7 @@ func (p *memoryPool) slabOf(at devices.Addr, size uint64) *slab {
 	return s
 }
 
-func (p *memoryPool) freeSmall(block devices.Addr, size uint64) {
+func (p *Pool) freeSmall(block devices.Addr, size uint64) {
 	s := p.slabOf(block, size)
 	s.used.And(^s.granules(block, size))
 	p.offer(s)
@@ -73,19 +71,19 @@ func (p *memoryPool) freeSmall(block devices.Addr, size uint64) {
 
 // offer lists a slab that nobody holds, once half of it is free. Both the last
 // holder and each free call it after their change, so one of them sees both changes.
-func (p *memoryPool) offer(s *slab) {
+func (p *Pool) offer(s *slab) {
 	if bits.OnesCount64(s.used.Load()) <= 32 && s.holder.Load() == nil && s.holder.CompareAndSwap(nil, listed) {
 		p.roomy.Push(s)
 	}
 }
 
-func (p *memoryPool) letGo(s *slab) {
+func (p *Pool) letGo(s *slab) {
 	s.holder.Store(nil)
 	p.offer(s)
 }
 
-// takeSlab gives a stream a slab, with a block carved from it.
-func (p *memoryPool) takeSlab(holder *stream, size uint64) (*slab, devices.Addr, error) {
+// takeSlab gives a queue a slab, with a block carved from it.
+func (p *Pool) takeSlab(holder *Batch, size uint64) (*slab, devices.Addr, error) {
 	for range maxMisfits {
 		s := p.roomy.Pop()
 		if s == nil {
@@ -114,7 +112,7 @@ func (p *memoryPool) takeSlab(holder *stream, size uint64) (*slab, devices.Addr,
 }
 
 // trimSlabs gives back the pages whose slabs are all empty and listed.
-func (p *memoryPool) trimSlabs() {
+func (p *Pool) trimSlabs() {
 	empty := map[devices.Addr][]*slab{}
 	for s := p.roomy.Pop(); s != nil; s = p.roomy.Pop() {
 		if s.used.Load() == 0 {
