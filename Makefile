@@ -85,13 +85,21 @@ build/cuda13/complete:
 	ln -sf ../targets/x86_64-linux/include/cuda.h $(@D)/include/
 	touch $@
 
-# It is never unloaded, as LLVM closes it while its threads run.
+# A simulator is never unloaded, as LLVM closes it while its threads run.
+SIMULATOR_FLAGS := -O1 -g -shared -fPIC -D_GNU_SOURCE -Wall -Wextra -Werror -Wno-unused-parameter -Wl,-z,nodelete,-Bsymbolic
+
 build/simulator/libcuda.so.1: $(wildcard test/simulator/*)
 	@scripts/need-nvptx
 	@mkdir -p $(@D)
-	clang-19 -O1 -g -shared -fPIC -D_GNU_SOURCE -Wall -Wextra -Werror -Wno-unused-parameter -Wl,-z,nodelete,-Bsymbolic,-soname,libcuda.so.1 \
-	  -isystem build/nvptx/cuda/include $(filter %.c,$^) -o $@
+	clang-19 $(SIMULATOR_FLAGS) -Wl,-soname,libcuda.so.1 -isystem build/nvptx/cuda/include $(filter %.c,$^) -o $@
 	@ln -sf libcuda.so.1 $(@D)/libcuda.so
+
+# AMD's headers are only unpacked, as the real library must not be found.
+build/hsa/libhsa-runtime64.so: $(wildcard test/hsa/*)
+	@scripts/need-nvptx
+	@mkdir -p $(@D)
+	cd $(@D) && { [ -d usr ] || { apt-get -qq -o APT::Sandbox::User="$$(id -un)" download libhsa-runtime-dev && dpkg-deb -x ./*.deb .; }; }
+	clang-22 $(SIMULATOR_FLAGS) -isystem $(@D)/usr/include $(filter %.c,$^) -o $@
 
 gpu-bundle: all build/simulator/libcuda.so.1 build/clang/19/complete build/clang/21/complete
 	scripts/gpu-bundle

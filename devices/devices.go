@@ -146,4 +146,5 @@ type Interop interface {
 type Native struct {
 	Runtime, Vendor         int // as OpenMP's additional definitions number them
 	Device, Context, Stream uintptr
+	Platform                uintptr // 0 if the runtime has no such thing
 }

@@ -27,7 +27,7 @@ const module = "github.com/ferry/ferry"
 
 // libraries are what users link into their programs. Only their tests import the contract suite.
 var (
-	libraries      = []string{".", "./actors", "./devices", "./devices/cuda", "./devices/host", "./mapping", "./queue", "./shadow"}
+	libraries      = []string{".", "./actors", "./devices", "./devices/cuda", "./devices/host", "./devices/llvm", "./mapping", "./queue", "./shadow"}
 	publicPackages = append([]string{"./devices/drivertest"}, libraries...)
 )
 
@@ -129,12 +129,12 @@ func TestTheAPIOnlyGrows(t *testing.T) {
 // A package imports only those of the layers before its own.
 var layers = []string{
 	"devices shadow devices/internal/pool internal/raw internal/settings internal/abi/clang internal/trace/probe " +
-		"internal/testing/yield internal/testing/model internal/launcher/mpi internal/workers " +
+		"internal/testing/yield internal/testing/model internal/launcher/mpi internal/workers internal/loaded " +
 		"internal/tools/report/histogram internal/tools/report/units internal/tools/report/stored",
 	"queue devices/drivertest devices/internal/gpumem internal/guest internal/abi internal/launcher/library internal/testing/explore internal/omp/nowait devices/host/internal/controls",
 	"mapping internal/platform internal/engine/depend internal/testing/fakedevice internal/trace devices/host/internal/kernelrt",
 	"actors devices/host devices/cuda/internal/nvptx internal/tools/event internal/engine/deep",
-	"devices/cuda internal/construct internal/offload internal/tools/info internal/tools/ompt internal/tools/check internal/tools/profile",
+	"devices/cuda devices/llvm internal/construct internal/offload internal/tools/info internal/tools/ompt internal/tools/check internal/tools/profile",
 	"internal/platform/all internal/tools/recorder",
 	"internal/omp internal/engine",
 	"ferry cmd/libomptarget cmd/ferry",

@@ -49,8 +49,7 @@ func TestLaunchesAreThoseOfLLVM(t *testing.T) {
 			commands, llvm := [2][]string{{program}, {program}}, nvptxLLVM19
 			switch c.runtime {
 			case 18: // it needs the C library that it came with
-				system := c.runtime.folder(t) + "/usr/lib/x86_64-linux-gnu"
-				commands[0], llvm = []string{system + "/ld-linux-x86-64.so.2", program}, c.runtime.folder(t)+"/llvm/lib:"+system
+				commands[0], llvm = c.runtime.withItsSystem(t, program)
 			case 22:
 				llvm = llvm22As(t, c.compiler)
 			}
@@ -93,10 +92,10 @@ func TestLLVMLeavesTheContextsThatFerryDoes(t *testing.T) {
 }
 
 // callsPerRegion leaves out the calls that only read or set the thread's context.
-func callsPerRegion(t *testing.T, runtime, program, data string) (calls map[string]int, total int) {
+func callsPerRegion(t *testing.T, runtime, program, data string, env ...string) (calls map[string]int, total int) {
 	calls = map[string]int{}
 	for regions, sign := range map[int]int{100: -1, 200: 1} {
-		result, log := simulate(t, runtime, nil, program, data, strconv.Itoa(regions))
+		result, log := simulate(t, runtime, env, program, data, strconv.Itoa(regions))
 		result.requireSuccess(t)
 		for _, match := range callCounts.FindAllStringSubmatch(log, -1) {
 			n, _ := strconv.Atoi(match[2])

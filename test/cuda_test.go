@@ -135,10 +135,10 @@ func TestALibraryThatIsOpenedLaterLoadsOnAGPUInUse(t *testing.T) {
 	t.Parallel()
 	const source = "testdata/opened_later.c"
 	good := clang(19).compileForGPU(t, source, "-DLIB", "-shared", "-fPIC")
-	refused := clang(19).compileForGPU(t, "testdata/rpc.c", "-shared", "-fPIC")
-	result, log := simulate(t, "lib", nil, clang(19).compileForGPU(t, source), refused, good)
+	refused := clang(19).compileForGPU(t, "testdata/rpc.c", "-DCALLS_HOST", "-shared", "-fPIC")
+	result, log := simulate(t, "lib", []string{"FERRY_DRIVER=native"}, clang(19).compileForGPU(t, source), refused, good)
 	assert.Equal(t, "present: 0 1\n", result.requireSuccess(t).stdout)
-	assert.Regexp(t, `^omptarget warning: a library's kernels and variables are missing from device 0: .*no RPC server.*\n$`, result.stderr)
+	assert.Regexp(t, `^omptarget warning: the image for sm_90 .*no RPC server.*so no device has it\n$`, result.stderr)
 	assert.Equal(t, 2, strings.Count(log, "load sm_90"))
 }
 
@@ -159,13 +159,11 @@ func TestImagesOfCUDA13(t *testing.T) {
 	}
 }
 
-func TestAnImageNeedsRPCOnlyIfItUsesIt(t *testing.T) {
+func TestAnImageThatOnlyDefinesTheRPCClientStaysWithFerry(t *testing.T) {
 	t.Parallel()
 	for _, v := range []clang{19, 21} {
 		t.Run(fmt.Sprint(v), func(t *testing.T) {
-			result, _ := simulate(t, "lib", nil, v.compileForGPU(t, "testdata/rpc.c"))
-			assert.Regexp(t, "ferry has no RPC server; link with -nogpulibc", result.stderr)
-			result, _ = simulate(t, "lib", nil, v.compileForGPU(t, "testdata/regions.c", "-g", "-nogpulibc"), "fresh", "1")
+			result, _ := simulate(t, "lib", []string{"FERRY_DRIVER=native"}, v.compileForGPU(t, "testdata/regions.c", "-g", "-nogpulibc"), "fresh", "1")
 			assert.Empty(t, result.requireSuccess(t).stderr)
 		})
 	}
@@ -192,9 +190,6 @@ func TestAProgramWithoutItsDeviceIsToldWhy(t *testing.T) {
 		result, _ := simulate(t, "lib", []string{env}, program, "fresh", "1")
 		assert.Regexp(t, want, result.stderr)
 	}
-	result, _ := simulate(t, "lib", nil, clang(19).compileForGPU(t, "testdata/regions.c", "-fopenmp-target-jit"), "fresh", "1")
-	assert.Contains(t, result.stderr, "ferry has no JIT")
-
-	result, _ = simulate(t, "lib", nil, built(t, "bin/ferry"), "info")
+	result, _ := simulate(t, "lib", nil, built(t, "bin/ferry"), "info")
 	assert.Regexp(t, `0 +Simulated GPU +sm_90 +UID GPU-`, result.stdout)
 }

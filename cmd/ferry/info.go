@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -16,15 +17,18 @@ import (
 )
 
 func infoCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "info",
-		Short: "List the devices and the settings in force",
-		Args:  cobra.NoArgs,
-		RunE:  func(command *cobra.Command, _ []string) error { return printInfo(command.OutOrStdout()) },
+	command := &cobra.Command{
+		Use:     "info [flags] [PROGRAM]",
+		Short:   "List the devices and the settings in force, or a program's images and their drivers",
+		Example: "  ferry info\n  ferry info ./app",
+		Args:    cobra.MaximumNArgs(1),
+		RunE:    func(command *cobra.Command, args []string) error { return printInfo(command.OutOrStdout(), args) },
 	}
+	addDriverFlag(command)
+	return command
 }
 
-func printInfo(out io.Writer) error {
+func printInfo(out io.Writer, programs []string) error {
 	var text strings.Builder
 	if dir, err := library.Dir(); err != nil {
 		fmt.Fprintf(&text, "Library: %v\n", err)
@@ -33,24 +37,43 @@ func printInfo(out io.Writer) error {
 	}
 
 	inForce, reader := settings.Read(os.Getenv)
-	for _, p := range platform.Open(&platform.Process{Settings: reader}) {
-		listDevices(&text, p, inForce)
+	platforms := platform.Open(&platform.Process{Settings: reader})
+	if len(programs) == 0 {
+		for _, p := range platforms.Native {
+			listDevices(&text, p, inForce)
+		}
+		text.WriteString("\nOther device code goes to LLVM's runtime: ferry info PROGRAM lists its devices.\n")
+		listSettings(&text, reader.All)
+	} else if path, err := findFile(programs[0]); err != nil {
+		return err
+	} else if err = describeProgram(&text, path, platforms, inForce); err != nil {
+		return err
 	}
-
-	text.WriteString("\nSettings:\n")
-	var problems []string
 	for _, setting := range reader.All {
+		if setting.Err != nil {
+			fmt.Fprintf(&text, "\nWarning: %v\n", setting.Err)
+		}
+	}
+	return units.WriteColumns(out, text.String())
+}
+
+// findFile is findProgram, but also takes a library, which need not be executable.
+func findFile(name string) (string, error) {
+	if _, err := os.Stat(name); err == nil {
+		return filepath.Abs(name)
+	}
+	return findProgram(name)
+}
+
+func listSettings(text *strings.Builder, all []settings.Setting) {
+	text.WriteString("\nSettings:\n")
+	for _, setting := range all {
 		value := setting.Value
 		if !setting.IsSet {
 			value += " (unset)"
 		}
-		fmt.Fprintf(&text, "  %s\t%s\t%s\n", setting.Name, value, setting.Meaning)
-		if setting.Err != nil {
-			problems = append(problems, fmt.Sprintf("\nWarning: %v\n", setting.Err))
-		}
+		fmt.Fprintf(text, "  %s\t%s\t%s\n", setting.Name, value, setting.Meaning)
 	}
-
-	return units.WriteColumns(out, text.String()+strings.Join(problems, ""))
 }
 
 func listDevices(text *strings.Builder, p *platform.Instance, inForce settings.Settings) {

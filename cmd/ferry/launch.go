@@ -1,9 +1,7 @@
 package main
 
 import (
-	"bytes"
 	"debug/buildinfo"
-	"debug/elf"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -19,7 +17,6 @@ import (
 
 	"github.com/ferry/ferry/internal/launcher/library"
 	"github.com/ferry/ferry/internal/launcher/mpi"
-	"github.com/ferry/ferry/internal/platform"
 	"github.com/ferry/ferry/internal/settings"
 )
 
@@ -36,9 +33,28 @@ func (l *launch) addFlags(command *cobra.Command, reports bool) {
 	f := command.Flags()
 	f.SetInterspersed(false) // flags after the program are its own
 	f.BoolVar(&l.bindRanks, "device-per-rank", false, "under MPI, make each rank's default device its local rank, modulo the devices")
+	addDriverFlag(command)
 	if reports {
 		f.StringVar(&l.json, "json", "", "write the report to this `file` too; under MPI, each rank adds its number to the name")
 	}
+}
+
+// driverFlag sets the variable in this process, which the program inherits.
+type driverFlag struct{}
+
+func (driverFlag) String() string { return "" }
+func (driverFlag) Type() string   { return "name" }
+
+func (driverFlag) Set(text string) error {
+	name, err := settings.OneOf(settings.Drivers...)(strings.ToLower(strings.TrimSpace(text)))
+	if err != nil {
+		return err
+	}
+	return os.Setenv(settings.Driver, name)
+}
+
+func addDriverFlag(command *cobra.Command) {
+	command.Flags().Var(driverFlag{}, "driver", "llvm sends all device code through LLVM's runtime, native none, and auto what ferry's drivers cannot run")
 }
 
 // prepare checks, before the program runs for hours, that its reports can be written.
@@ -77,27 +93,6 @@ func (l *launch) environment(program string) []string {
 		name, _, _ := strings.Cut(variable, "=")
 		return slices.ContainsFunc(added, func(other string) bool { return strings.HasPrefix(other, name+"=") })
 	}), added...)
-}
-
-// countDevices counts the accelerators that the program may use, or else the host's devices.
-// A program without images of its own, such as an interpreter, may use any.
-func countDevices(program string) int {
-	var images []byte
-	if file, err := elf.Open(program); err == nil {
-		if section := file.Section(".llvm.offloading"); section != nil {
-			images, _ = section.Data()
-		}
-		_ = file.Close()
-	}
-	_, reader := settings.Read(os.Getenv)
-	for _, p := range slices.Backward(platform.Open(&platform.Process{Settings: reader})) {
-		if images == nil || p.OnHost || bytes.Contains(images, []byte(p.Triple)) {
-			if drivers, _ := p.Drivers(); len(drivers) > 0 {
-				return len(drivers)
-			}
-		}
-	}
-	return 1
 }
 
 // onFerry returns the environment in which a program loads ferry, and the library's path.

@@ -1,6 +1,6 @@
 // go:build linux && amd64
 
-// The entry points that steer or describe the runtime, and those that it refuses.
+// The entry points that steer or describe the runtime.
 #include <stdio.h>
 
 #include "_cgo_export.h"
@@ -52,9 +52,6 @@ int tgt_pause_resource(int kind, int device) {
   return status != FERRY_OK;
 }
 
-// The callback serves the calls that GPU code makes to the host. No image that makes any is loaded.
-void __tgt_register_rpc_callback(unsigned (*callback)(void *port, unsigned lanes)) {}
-
 enum { INVALID_DEVICE = -2 };
 
 const char *omp_get_uid_from_device(int device) {
@@ -70,16 +67,5 @@ int omp_get_device_from_uid(const char *uid) {
 IN_LIBOMP_TOO(omp_get_uid_from_device);
 IN_LIBOMP_TOO(omp_get_device_from_uid);
 
-// LLVM 19's plugins connect to their libomptarget with this. ferry has none.
+// LLVM 19's plugins connect to their libomptarget with this. ferry has none, and reports to tools itself.
 void ompt_libomptarget_connect(void *result) {}
-
-static int refuse(const char *what) {
-  (void)fprintf(stderr, "omptarget error: %s is not supported by ferry\n", what);
-  return -1;
-}
-
-int __tgt_activate_record_replay(void) { return refuse("record and replay"); }
-int __tgt_target_kernel_replay(void) { return refuse("record and replay"); }
-int llvmLaunchKernel(void) { return refuse("the launch of a CUDA-language kernel"); }
-int __llvmPushCallConfiguration(void) { return refuse("the launch of a CUDA-language kernel"); }
-int __llvmPopCallConfiguration(void) { return refuse("the launch of a CUDA-language kernel"); }

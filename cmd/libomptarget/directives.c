@@ -62,7 +62,7 @@ struct kernel_args {
   uint32_t teams[3], threads[3], shared_bytes;
 };
 
-enum { KERNEL_NOWAIT = 1, KERNEL_CUDA = 2, FALLBACK_SHIFT = 2, FALLBACK_MASK = 3 };
+enum { KERNEL_NOWAIT = 1, KERNEL_CUDA = 2 };
 
 uint32_t ferry_launch_versions;
 
@@ -78,10 +78,10 @@ static inline int run_kernel(void *ident, void *caller, int64_t device, int32_t 
       (struct ferry_maps){args->count, args->bases, args->begins, args->sizes, args->types, args->names, args->mappers};
   call.trips = args->trips;
   if (args->version > 1) {  // the first version ends with the trip count
-    if (args->flags & KERNEL_CUDA) ferry_die("the launch of a CUDA-language kernel is not supported");
+    if (args->flags & KERNEL_CUDA) ferry_die("a CUDA-language kernel must be launched by llvmLaunchKernel");
     call.nowait = args->flags & KERNEL_NOWAIT;
     call.shape.shared_bytes = args->shared_bytes;
-    call.shape.fallback = args->flags >> FALLBACK_SHIFT & FALLBACK_MASK;
+    call.shape.flags = args->flags & ~KERNEL_NOWAIT;
     for (int i = 1; i < 3; i++) call.shape.teams[i] = args->teams[i], call.shape.threads[i] = args->threads[i];
   }
   return ferry_run(&call);

@@ -24,8 +24,8 @@ import (
 func caller(thread uint64, from uintptr) omp.Caller { return omp.Caller{Thread: thread, Address: from} }
 
 //export ferryRegister
-func ferryRegister(descriptor uintptr, policy int32) int32 {
-	return int32(library.Register(descriptor, omp.Policy(policy)))
+func ferryRegister(descriptor uintptr, hasCUDALanguage bool, policy int32) int32 {
+	return int32(library.Register(descriptor, hasCUDALanguage, omp.Policy(policy)))
 }
 
 //export ferryUnregister
@@ -132,6 +132,14 @@ func ferrySyncInterop(handle uint64) int32 { return int32(library.SyncInterop(ha
 
 //export ferryCloseInterop
 func ferryCloseInterop(handle uint64) int32 { return int32(library.CloseInterop(handle)) }
+
+//export ferryForward
+func ferryForward(name *C.char, words *uint64) uintptr {
+	return library.Forward(C.GoString(name), (*omp.Words)(unsafe.Pointer(words)))
+}
+
+//export ferryServeRPC
+func ferryServeRPC(callback uintptr) { library.ServeRPC(callback) }
 
 //export ferrySetInfo
 func ferrySetInfo(flags uint32) { library.SetInfo(flags) }

@@ -136,19 +136,27 @@ static const struct property {
 
 static bool is_property(int property) { return property >= TARGETSYNC && property <= RUNTIME; }
 
-// The one foreign runtime that ferry drives is CUDA.
+// These are in the order of their numbers in OpenMP's additional definitions.
+static const char *const runtimes[] = {"none", "cuda", "cuda_driver", "opencl", "sycl", "hip", "level_zero", "hsa"};
+static const char *const vendors[] = {"unknown", "amd",   "arm",  "bsc", "fujitsu", "gnu", "hpe",
+                                      "ibm",     "intel", "llvm", "nec", "nvidia",  "ti"};
+#define NAME_IN(NAMES, NUMBER) \
+  (intptr_t)((uint64_t)(NUMBER) < sizeof(NAMES) / sizeof *(NAMES) ? (NAMES)[NUMBER] : "unknown")
+
 static intptr_t value_of(const struct ferry_interop *native, int property) {
   switch (property) {
     case RUNTIME:
       return native->runtime;
     case RUNTIME_NAME:
-      return (intptr_t)(native->runtime ? "cuda" : "none");
+      return NAME_IN(runtimes, native->runtime);
     case VENDOR:
       return native->vendor;
     case VENDOR_NAME:
-      return (intptr_t)(native->runtime ? "nvidia" : "unknown");
+      return NAME_IN(vendors, native->vendor);
     case DEVICE_NUM:
       return native->device;
+    case PLATFORM:
+      return (intptr_t)native->platform;
     case DEVICE:
       return (intptr_t)native->native_device;
     case CONTEXT:
@@ -168,7 +176,7 @@ static intptr_t get(const struct interop *object, int property, int type, int *c
     outcome = OUT_OF_RANGE;
   else if (properties[-property].type != type)
     outcome = properties[-property].type;
-  else if (type == TYPE_PTR && (!object->native.runtime || property == PLATFORM))
+  else if (type == TYPE_PTR && (!object->native.runtime || (property == PLATFORM && !object->native.platform)))
     outcome = NO_VALUE;
   if (code) *code = outcome;
   return outcome == SUCCESS ? value_of(&object->native, property) : 0;

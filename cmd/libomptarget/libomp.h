@@ -14,6 +14,8 @@
 FROM_LIBOMP int __kmpc_get_target_offload(void);
 FROM_LIBOMP int32_t __kmpc_global_num_threads(void *ident);
 FROM_LIBOMP int __kmpc_pause_resource(int kind);
+FROM_LIBOMP void __kmpc_serialized_parallel(void *ident, int32_t thread);
+FROM_LIBOMP void __kmpc_end_serialized_parallel(void *ident, int32_t thread);
 FROM_LIBOMP int omp_get_cancellation(void);
 FROM_LIBOMP uintptr_t omp_init_allocator(uintptr_t space, int count, void *traits);
 FROM_LIBOMP void ompt_libomp_connect(void *result);

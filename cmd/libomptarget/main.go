@@ -26,6 +26,7 @@ import (
 	"github.com/ferry/ferry/internal/abi"
 	"github.com/ferry/ferry/internal/abi/clang"
 	"github.com/ferry/ferry/internal/guest"
+	_ "github.com/ferry/ferry/internal/loaded" // the shim calls its C code
 	"github.com/ferry/ferry/internal/omp"
 	_ "github.com/ferry/ferry/internal/omp/nowait" // the shim calls its C code
 	_ "github.com/ferry/ferry/internal/platform/all"
@@ -57,7 +58,7 @@ var start = sync.OnceFunc(func() {
 	library = omp.New(omp.Shim{
 		Getenv: getenv, Stderr: descriptor(syscall.Stderr), EndDeferral: endDeferral, WithLoaderLock: withLoaderLock,
 		NewThread: guest.AddThread, Signals: signals{}, FileAt: fileAt,
-		Go: guest.Go,
+		Go: guest.Go, CallOut: uintptr(C.ferry_call_out),
 	})
 })
 
@@ -101,7 +102,7 @@ func endDeferral(deferral uintptr, status omp.Status) {
 func fileAt(address uintptr) omp.InFile {
 	file := C.ferry_file_at(C.uintptr_t(address))
 	extent := mapping.Range{Begin: mapping.HostAddr(file.begin), End: mapping.HostAddr(file.end)}
-	return omp.InFile{Extent: extent, Segment: uintptr(file.segment), IsWritable: bool(file.is_writable)}
+	return omp.InFile{Extent: extent, Segment: uintptr(file.segment), IsWritable: bool(file.is_writable), Path: C.GoString(file.path)}
 }
 
 func withLoaderLock(work func()) {

@@ -2,7 +2,6 @@
 
 // Registration of device images, and the device count that follows from it.
 #include <dlfcn.h>
-#include <link.h>
 #include <pthread.h>
 #include <stdatomic.h>
 
@@ -50,34 +49,11 @@ void __tgt_register_lib(void *descriptor) {
   if (ferry_forked) return;
   __tgt_rtl_init();
   ferry_enter();
-  ferry_check(ferryRegister((uintptr_t)descriptor, __kmpc_get_target_offload()));
+  ferry_check(ferryRegister((uintptr_t)descriptor, ferry_has_cuda_language(descriptor), __kmpc_get_target_offload()));
   ferry_device_count = (int)ferryDeviceCount();
   ferry_rebind_imports(descriptor);
   reports_exit = ferryWatchesExit();
   ferry_exit_unwatched = true;
-}
-
-static int find_file(struct dl_phdr_info *info, size_t size, void *data) {
-  struct ferry_file *found = data, file = {.begin = UINTPTR_MAX};
-  bool is_sealed = false;  // the loader has made it read-only after relocating it
-  for (const ElfW(Phdr) *part = info->dlpi_phdr; part < info->dlpi_phdr + info->dlpi_phnum; part++) {
-    uintptr_t begin = info->dlpi_addr + part->p_vaddr, end = begin + part->p_memsz;
-    bool holds = begin <= found->segment && found->segment < end;
-    is_sealed |= holds && part->p_type == PT_GNU_RELRO;
-    if (part->p_type != PT_LOAD) continue;
-    if (begin < file.begin) file.begin = begin;
-    if (end > file.end) file.end = end;
-    if (holds && part->p_flags & PF_R) file.segment = begin, file.is_writable = part->p_flags & PF_W;
-  }
-  file.is_writable &= !is_sealed;
-  if (file.segment) *found = file;
-  return file.segment != 0;
-}
-
-struct ferry_file ferry_file_at(uintptr_t address) {
-  struct ferry_file found = {address, address, address, false};
-  dl_iterate_phdr(find_file, &found);
-  return found;
 }
 
 static void note_exit(void) { exiting = true; }

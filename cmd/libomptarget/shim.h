@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "../../devices/host/internal/kernelrt/kernelrt.h"
+#include "../../internal/loaded/loaded.h"
 #include "../../internal/omp/nowait/nowait.h"
 
 // Mirrors omp.Status.
@@ -33,7 +34,7 @@ struct ferry_maps {
 // Mirrors abi.Shape.
 struct ferry_shape {
   uint32_t teams[3], threads[3], shared_bytes, version;
-  uint8_t fallback;
+  uint32_t flags;
 };
 
 // Mirrors abi.Call.
@@ -77,14 +78,8 @@ struct ferry_rect {
 // Mirrors abi.Interop.
 struct ferry_interop {
   int64_t device, runtime, vendor;
-  void *native_device, *context, *stream;
+  void *platform, *native_device, *context, *stream;
   uint64_t handle;
-};
-
-// An executable or shared library in memory, and the readable segment that holds some address.
-struct ferry_file {
-  uintptr_t begin, end, segment;
-  bool is_writable;  // at that address
 };
 
 // A growing list of the components that mappers push. It has the layout of LLVM's, which its own tests pass in.
@@ -97,7 +92,7 @@ struct ferry_thread {
   uint64_t number;
   struct ferry_components components;
   struct ferry_thread *next;
-  struct ferry_thread *in_callback;  // serves the calls that a tool's callback makes
+  struct ferry_thread *inner;  // serves the calls that come while this state is in the middle of one
   bool serves_callback;
   _Atomic bool idle;
 };
@@ -131,14 +126,17 @@ void ferry_expand_mappers(struct ferry_call *call, struct ferry_components *comp
 // Makes an executable or a library call ferry for the routines of libomp that ferry takes over.
 void ferry_rebind_imports(const void *address_in_file);
 
+// Reports whether a file launches kernels as the CUDA language does.
+bool ferry_has_cuda_language(const void *address_in_file);
+
+// Runs work that may run the program's code, which may in turn call ferry.
+void ferry_call_out(void (*work)(void *), void *argument);
+
 // Calls a function of an OMPT tool with integer arguments.
 uintptr_t ferry_call_tool(uintptr_t function, const uint64_t *args, size_t count);
 
 // Calls ferryLocked(handle) with the dynamic loader's lock held.
 void ferry_with_loader_lock(uintptr_t handle);
-
-// Returns the file and the segment that hold an address. If none does, the three addresses are that one.
-struct ferry_file ferry_file_at(uintptr_t address);
 
 // Holds clang.LaunchVersions from the first call into Go.
 extern uint32_t ferry_launch_versions;

@@ -46,13 +46,24 @@ struct ferry_thread *ferry_adopt(void) {
   return ferry_self;
 }
 
-// The thread's own streams are in the middle of the operation that is being reported.
+// The thread's own streams are in the middle of an operation.
+static void step_inside(struct ferry_thread *thread, bool serves_callback) {
+  if (!thread->inner) thread->inner = take_state();
+  ferry_self = thread->inner;
+  ferry_self->serves_callback = serves_callback;
+}
+
 uintptr_t ferry_call_tool(uintptr_t function, const uint64_t *args, size_t count) {
   struct ferry_thread *thread = ferry_enter();
-  if (!thread->in_callback) thread->in_callback = take_state();
-  ferry_self = thread->in_callback;
-  ferry_self->serves_callback = true;
+  step_inside(thread, true);
   uintptr_t result = ferry_call_words(function, args, count);
   ferry_self = thread;
   return result;
+}
+
+void ferry_call_out(void (*work)(void *), void *argument) {
+  struct ferry_thread *thread = ferry_self;  // one of Go's has none
+  if (thread) step_inside(thread, thread->serves_callback);
+  work(argument);
+  if (thread) ferry_self = thread;
 }

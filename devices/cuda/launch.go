@@ -3,6 +3,7 @@
 package cuda
 
 import (
+	"cmp"
 	"fmt"
 	"runtime"
 	"slices"
@@ -33,6 +34,9 @@ func (s *stream) Launch(given devices.Kernel, launch *devices.Launch) error {
 	} else if launch.OpenMP {
 		region.Launch = &openMPLaunch
 	}
+	if foreign, ok := region.Kernel.(platform.ForeignKernel); ok {
+		return s.launchForeign(foreign, region, launch)
+	}
 	k, ok := region.Kernel.(*kernel)
 	if !ok || k.module.device != s.device {
 		return fmt.Errorf("kernel %s was not loaded on this CUDA device", given.Name())
@@ -60,6 +64,20 @@ func (s *stream) Launch(given devices.Kernel, launch *devices.Launch) error {
 	kept := *next
 	kept.words, kept.params = slices.Clone(next.words), nil
 	s.postponed.calls = append(s.postponed.calls, func() error { return s.start(&kept) })
+	return nil
+}
+
+// launchForeign is for a kernel that another runtime launches on a stream of its own, in a call that blocks.
+func (s *stream) launchForeign(k platform.ForeignKernel, region platform.Region, launch *devices.Launch) error {
+	run, err := k.Bind(&region, launch)
+	if err = cmp.Or(err, s.BeforeDeviceWork()); err != nil {
+		return err
+	}
+	if s.busy || s.exposed {
+		s.postponed.calls = append(s.postponed.calls, func() error { return s.call(cuStreamSynchronize, s.handle) })
+	}
+	s.busy, s.hasKernel, s.postponed.active = true, true, true
+	s.postponed.calls = append(s.postponed.calls, run)
 	return nil
 }
 

@@ -2,11 +2,13 @@ package cuda
 
 import (
 	"debug/elf"
+	"errors"
 	"fmt"
 	"math"
 
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/devices/cuda/internal/nvptx"
+	"github.com/ferry/ferry/internal/abi"
 	"github.com/ferry/ferry/internal/platform"
 )
 
@@ -46,13 +48,27 @@ func newPlatform(process *platform.Process) platform.Platform {
 			SharedBytes:    count("LIBOMPTARGET_SHARED_MEMORY_SIZE", "the dynamic shared bytes of a block"),
 			Debug:          count("LIBOMPTARGET_DEVICE_RTL_DEBUG", "a mask of the checks that GPU code makes"),
 		},
-		keptBlock: r.Integer("LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD", "the bytes of the largest freed GPU block to keep; -1 lets ferry choose",
-			-1, -1, math.MaxInt),
-		spawn: process.Go,
+		keptBlock: r.KeptBlock(),
+		spawn:     process.Go,
 	}
 }
 
-func (*gpus) Takes(image []byte) bool { return platform.MachineOf(image) == elf.EM_CUDA }
+func (*gpus) Takes(image []byte) bool { return abi.MachineOf(image) == elf.EM_CUDA }
+
+// Lacks implements platform.Limited. LLVM's runtime uses each GPU's primary context too.
+func (g *gpus) Lacks(file *platform.File, image abi.Image) error {
+	switch {
+	case image.IsBitcode():
+		return platform.ErrBitcode
+	case !g.Takes(image.Bytes):
+		return errors.New("it is not a cubin")
+	case file.HasCUDALanguage:
+		return errors.New("its kernels are launched as in the CUDA language")
+	case nvptx.NeedsRPC(image.Bytes):
+		return errors.New("it calls the host, as LLVM's GPU libc does, and ferry has no RPC server")
+	}
+	return nil
+}
 
 func (g *gpus) Drivers() ([]devices.Driver, error) {
 	drivers, err := Drivers()

@@ -10,6 +10,7 @@ import (
 	"math"
 
 	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/platform"
 	"github.com/ferry/ferry/internal/raw"
 )
 
@@ -43,7 +44,7 @@ func New(index int) devices.Driver { return &driver{index: index} }
 func (d *driver) Info() devices.Info {
 	return devices.Info{
 		Kind: kind, Name: fmt.Sprint("host device ", d.index), UID: fmt.Sprint("host-", d.index),
-		Architecture: "generic-64bit", Immediate: true, SharesHostMemory: true,
+		Architecture: platform.HostArchitecture, Immediate: true, SharesHostMemory: true,
 	}
 }
 

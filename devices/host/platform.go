@@ -8,6 +8,7 @@ import (
 
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/devices/host/internal/controls"
+	"github.com/ferry/ferry/internal/abi"
 	"github.com/ferry/ferry/internal/platform"
 )
 
@@ -48,7 +49,7 @@ func newPlatform(process *platform.Process) platform.Platform {
 	return p
 }
 
-func (*processors) Takes(image []byte) bool               { return platform.MachineOf(image) == elf.EM_X86_64 }
+func (*processors) Takes(image []byte) bool               { return abi.MachineOf(image) == elf.EM_X86_64 }
 func (*processors) Fit([]byte, devices.Info) (int, error) { return 1, nil }
 func (*processors) UnloadsAtExit([]byte) bool             { return false }
 

@@ -108,8 +108,11 @@ func (c *Call) SetArguments(count int, launch *clang.Launch) {
 type Shape struct {
 	Teams, Threads       [3]uint32
 	SharedBytes, Version uint32
-	Fallback             clang.Fallback
+	Flags                uint32 // but for nowait
 }
+
+// Fallback returns the one among the flags.
+func (s *Shape) Fallback() clang.Fallback { return clang.Fallback(s.Flags >> 2 & 3) }
 
 // NoTeams is Teams[0] for a region without a teams construct.
 const NoTeams = 1<<32 - 1
@@ -129,9 +132,9 @@ const (
 
 // An Interop holds the native handles of a device. It mirrors struct ferry_interop.
 type Interop struct {
-	Device, Runtime, Vendor       int64
-	NativeDevice, Context, Stream uintptr
-	Handle                        uint64
+	Device, Runtime, Vendor                 int64
+	Platform, NativeDevice, Context, Stream uintptr
+	Handle                                  uint64
 }
 
 // Directive is the kind of a Call.

@@ -10,8 +10,10 @@ import (
 
 // A Descriptor is what one executable or shared library registers.
 type Descriptor struct {
-	Images  [][]byte
+	Images  []Image
 	Entries []Entry
+	// HasShortEntries says that the table has the layout of clang 19 and before.
+	HasShortEntries bool
 	// Requires has the clauses of each file that states any. clang states none without unified shared memory.
 	Requires []Requires
 	// Release is the oldest that wraps its images in this way, or nil if they have no wrapper.
@@ -50,9 +52,9 @@ func ReadDescriptor(address uintptr, readableFrom func(uintptr) uintptr) (*Descr
 		if image.end < image.begin || image.begin == 0 && image.end != 0 {
 			return nil, fmt.Errorf("image %d has the bounds [%#x, %#x)", i, image.begin, image.end)
 		}
-		contents, floor := raw.Bytes(image.begin, uint64(image.end-image.begin)), readableFrom(image.begin)
+		contents, floor := Image{Bytes: raw.Bytes(image.begin, uint64(image.end-image.begin))}, readableFrom(image.begin)
 		var err error
-		if d.Release, err = releaseOf(raw.Bytes(floor, uint64(image.begin-floor)), contents); err != nil {
+		if d.Release, err = releaseOf(raw.Bytes(floor, uint64(image.begin-floor)), &contents); err != nil {
 			return nil, err
 		}
 		d.Images = append(d.Images, contents)

@@ -1,6 +1,7 @@
 package abi
 
 import (
+	"encoding/binary"
 	"slices"
 
 	"github.com/ferry/ferry/internal/abi/clang"
@@ -74,7 +75,7 @@ func (d *Descriptor) readEntries(begin, end uintptr) error {
 	if length < 0 || length%size != 0 {
 		return clang.Unknown("an entry table of %d bytes does not hold whole entries of %d", length, size)
 	}
-	if size == shortEntrySize {
+	if d.HasShortEntries = size == shortEntrySize; d.HasShortEntries {
 		for _, e := range raw.Slice[shortEntry](begin, length/size) {
 			d.add(longEntry{entryHead: entryHead{flags: e.flags}, address: e.address, name: e.name, size: e.size, data: uint64(e.data)})
 		}
@@ -114,4 +115,23 @@ func (e *longEntry) kind() EntryKind {
 		return Function
 	}
 	return Variable
+}
+
+// EncodeEntries returns a table in either layout. text returns the address of a name as a C string.
+func EncodeEntries(entries []Entry, requires []Requires, isShort bool, text func(string) uintptr) (table []byte) {
+	add := func(e Entry, flags uint32, data uint64) {
+		address, name := uint64(e.Address), uint64(text(e.Name))
+		words := []uint64{0, entryVersion | languageOpenMP<<16 | uint64(flags)<<32, address, name, e.Size, data, 0}
+		if isShort {
+			words = []uint64{address, name, e.Size, uint64(flags) | data<<32}
+		}
+		table, _ = binary.Append(table, binary.LittleEndian, words)
+	}
+	for _, e := range entries {
+		add(e, [...]uint32{Function: flagIndirect, VirtualTable: flagVirtualTable}[e.Kind], 0)
+	}
+	for _, clauses := range requires { // last, as LLVM tells a short table by its first word
+		add(Entry{}, flagRequires, uint64(clauses))
+	}
+	return table
 }

@@ -56,7 +56,11 @@ func FuzzWrappers(f *testing.F) {
 		f.Add(wrapper, []byte("image"))
 	}
 	f.Fuzz(func(t *testing.T, before, image []byte) {
-		if release, err := releaseOf(before, image); release != nil {
+		images, _ := unwrap(slices.Concat(before, image))
+		for _, found := range images {
+			assert.False(t, strings.ContainsFunc(found.String(), unicode.IsControl))
+		}
+		if release, err := releaseOf(before, &Image{Bytes: image}); release != nil {
 			require.NoError(t, err)
 			assert.True(t, bytes.Contains(before, binary.LittleEndian.AppendUint32(slices.Clip(wrapperMagic), release.Wrapper)))
 		}

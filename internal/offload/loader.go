@@ -28,11 +28,10 @@ type image struct {
 
 func (l *loader) Load(contents []byte) (devices.Image, error) {
 	p := l.programOf(contents)
-	described := &platform.Image{Bytes: contents, Device: l.device.Number, Devices: len(l.registry.Devices()), Indirect: p.binary.Indirect}
-	for _, earlier := range l.images {
-		described.Earlier = append(described.Earlier, earlier.Image)
+	if p == nil {
+		return nil, errors.New("its library is being closed")
 	}
-	loaded, err := l.device.programs.platform.Load(l.Driver, described)
+	loaded, err := l.load(p)
 	if err != nil {
 		return nil, err
 	}
@@ -45,14 +44,24 @@ func (l *loader) Load(contents []byte) (devices.Image, error) {
 	return im, nil
 }
 
-// programOf returns an empty program for an image whose library is just being closed.
+func (l *loader) load(p *program) (devices.Image, error) {
+	if p.foreign != nil {
+		return p.foreign.Load()
+	}
+	described := &platform.Image{Bytes: p.Image, Device: l.device.Number, Devices: len(l.registry.Devices()), Indirect: p.binary.Indirect}
+	for _, earlier := range l.images {
+		described.Earlier = append(described.Earlier, earlier.Image)
+	}
+	return p.platform.Load(l.Driver, described)
+}
+
 func (l *loader) programOf(contents []byte) *program {
 	for _, p := range *l.device.programs.registered.Load() {
 		if unsafe.SliceData(p.Image) == unsafe.SliceData(contents) {
 			return p
 		}
 	}
-	return &program{binary: new(Binary)}
+	return nil
 }
 
 // borrowSymbols completes the list that the actor is about to publish.

@@ -21,10 +21,14 @@ type program struct {
 	actors.Program
 	binary *Binary
 	device *Device
-	asked  atomic.Bool // somebody has begun to load it, and reports that
+	// One of these loads it.
+	platform platform.Platform
+	foreign  *platform.Placement
+
+	asked atomic.Bool // somebody has begun to load it, and reports that
 }
 
-func (p *program) unloadsAtExit() bool { return p.device.programs.platform.UnloadsAtExit(p.Image) }
+func (p *program) unloadsAtExit() bool { return p.platform != nil && p.platform.UnloadsAtExit(p.Image) }
 
 func (p *program) event(kind event.Kind) *event.Event {
 	begin := mapping.HostAddr(unsafe.Pointer(unsafe.SliceData(p.Image))) // it is part of the program's file
@@ -33,7 +37,6 @@ func (p *program) event(kind event.Kind) *event.Event {
 
 // programs is what a Registry keeps for one device.
 type programs struct {
-	platform           platform.Platform
 	registered, loaded atomic.Pointer[[]*program] // the second is what the first was at the last loading
 	inUse, announced   atomic.Bool
 	lastExchange       atomic.Pointer[queue.Future] // see exchange
@@ -100,7 +103,12 @@ func (r *Registry) beforeActor(d *Device, work func()) {
 
 // load tells observers from outside the device's actor, as they may call the runtime.
 func (r *Registry) load(p *program, isLate bool) error {
-	load := func() error { return p.device.Load(&p.Program) }
+	load := func() error {
+		if p.foreign != nil {
+			_, _ = p.foreign.Load() // so that the actor finds it done
+		}
+		return p.device.Load(&p.Program)
+	}
 	if p.asked.Swap(true) {
 		return load()
 	}
@@ -129,6 +137,14 @@ type Kernel struct {
 	devices.Kernel
 	device   *Device
 	replicas []*replica
+}
+
+// Driver returns the name of the driver that launches the kernel.
+func (k *Kernel) Driver() string {
+	if _, isForeign := k.Kernel.(platform.ForeignKernel); isForeign {
+		return platform.FallbackName
+	}
+	return k.device.Info().Kind
 }
 
 // Kernel returns the kernel that has the given host address, on a device that is ready.

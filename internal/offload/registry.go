@@ -18,7 +18,7 @@ import (
 
 // A Process is what a Registry needs of the compiled program that it serves.
 type Process struct {
-	Platforms []*platform.Instance
+	Platforms *platform.Set
 	// Go starts a goroutine that may touch the program's memory.
 	Go             func(run func())
 	WithLoaderLock func(work func())
@@ -26,8 +26,6 @@ type Process struct {
 	IsWritable func(mapping.HostAddr) bool
 	// Wrap returns the driver to use in place of a platform's.
 	Wrap func(devices.Driver) devices.Driver
-	// Unclaimed says why no platform takes an image.
-	Unclaimed func(image []byte) error
 	// Site returns where to report work on a device, or nil if nobody listens.
 	Site func(*Device) *event.Site
 	// Warn reports a failure that no call can return.
@@ -44,25 +42,28 @@ type Registry struct {
 	mu       probe.Mutex
 	system   *actors.System
 	drivers  map[*platform.Instance][]devices.Driver
+	standIns map[devices.Driver]devices.Driver // for each of the fallback's: a platform's for the same device, or else itself
 	binaries []*Binary
 	unused   []string // why images have no device
 }
 
 // A Binary is the device code of one executable or shared library.
 type Binary struct {
+	*platform.File
 	ID       uintptr
-	Images   [][]byte
 	Symbols  []actors.Symbol
 	Indirect []platform.Indirect
 	// Lent holds those of the symbols that another binary's image may define without listing them.
 	Lent []actors.Symbol
 
 	programs []*program
+	release  func() // nil unless the fallback has some of the images
 }
 
 // Init prepares a registry without devices. They come with the first image for them.
 func (r *Registry) Init(process Process) {
 	r.process, r.drivers = process, map[*platform.Instance][]devices.Driver{}
+	r.standIns = map[devices.Driver]devices.Driver{}
 	r.devices.Store(new([]*Device))
 }
 
@@ -76,9 +77,10 @@ func (r *Registry) WhyNoDevices() error {
 	return errors.New("there is no device: " + cmp.Or(strings.Join(r.unused, "; "), "the program has no device code"))
 }
 
-// Register gives each device the binary's image that fits it best.
-func (r *Registry) Register(b *Binary) {
-	r.place(b)
+// Register gives each device the binary's image that fits it best. It returns the reasons
+// for which images have no runtime, unless the binary has an accelerator all the same.
+func (r *Registry) Register(b *Binary) (refusals []error) {
+	refusals = r.place(b)
 	r.announce(true)
 	// This thread may hold the dynamic loader's lock. If another thread took that
 	// to load the image later, each could wait for the other.
@@ -87,51 +89,10 @@ func (r *Registry) Register(b *Binary) {
 			_ = r.load(p, true)
 		}
 	}
-}
-
-func (r *Registry) place(b *Binary) {
-	r.mu.Lock("registration")
-	defer r.mu.Unlock()
-	var asked []*platform.Instance
-	for _, image := range b.Images {
-		i := slices.IndexFunc(r.process.Platforms, func(p *platform.Instance) bool { return p.Takes(image) })
-		if i < 0 {
-			r.noteUnused(r.process.Unclaimed(image))
-		} else if p := r.process.Platforms[i]; !slices.Contains(asked, p) {
-			asked = append(asked, p)
-			r.placeOn(p, b)
-		}
+	if slices.ContainsFunc(b.programs, func(p *program) bool { return !p.device.OnHost }) {
+		return nil
 	}
-	r.binaries = append(r.binaries, b)
-}
-
-func (r *Registry) placeOn(p *platform.Instance, b *Binary) {
-	for _, driver := range r.driversOf(p) {
-		image, err := bestFit(p, b.Images, driver.Info())
-		if image == nil {
-			r.noteUnused(err)
-			continue
-		}
-		placed := &program{Program: actors.Program{Image: image, Symbols: b.Symbols}, binary: b, device: r.numbered(p, driver)}
-		b.programs = append(b.programs, placed)
-		placed.device.programs.edit(func(list []*program) []*program { return append(list, placed) })
-	}
-}
-
-// bestFit returns nil and the first image's reason if none fits.
-func bestFit(p platform.Platform, images [][]byte, device devices.Info) (best []byte, whyNot error) {
-	var bestRank int
-	for _, image := range images {
-		if !p.Takes(image) {
-			continue
-		}
-		if rank, err := p.Fit(image, device); err != nil {
-			whyNot = cmp.Or(whyNot, err)
-		} else if best == nil || rank > bestRank {
-			best, bestRank = image, rank
-		}
-	}
-	return best, whyNot
+	return refusals
 }
 
 func (r *Registry) driversOf(p *platform.Instance) []devices.Driver {
@@ -155,7 +116,7 @@ func (r *Registry) noteUnused(reason error) {
 }
 
 // numbered returns a driver's device, which gets its number with its first image.
-func (r *Registry) numbered(p platform.Platform, driver devices.Driver) *Device {
+func (r *Registry) numbered(driver devices.Driver) *Device {
 	all := r.Devices()
 	if i := slices.IndexFunc(all, func(d *Device) bool { return d.Driver == driver }); i >= 0 {
 		return all[i]
@@ -164,7 +125,7 @@ func (r *Registry) numbered(p platform.Platform, driver devices.Driver) *Device 
 		r.system = actors.NewSystem(r.process.Go)
 	}
 	d := newDevice(driver, len(all))
-	d.Device, d.programs.platform = r.system.NewDevice(&loader{Driver: driver, registry: r, device: d}), p
+	d.Device = r.system.NewDevice(&loader{Driver: driver, registry: r, device: d})
 	d.programs.registered.Store(new([]*program))
 	r.devices.Store(new(append(slices.Clip(all), d)))
 	return d
@@ -181,10 +142,11 @@ func (r *Registry) UnloadsAtExit() bool {
 // At the process's exit other threads may be running them, so it unloads only those that it must.
 func (r *Registry) Unregister(id uintptr, exiting bool) (wasLast bool) {
 	var leaving []*program
+	var release func()
 	r.mu.Lock("registration")
 	r.binaries = slices.DeleteFunc(r.binaries, func(b *Binary) bool {
 		if b.ID == id {
-			leaving = append(leaving, b.programs...)
+			leaving, release = append(leaving, b.programs...), b.release
 		}
 		return b.ID == id
 	})
@@ -199,6 +161,9 @@ func (r *Registry) Unregister(id uintptr, exiting bool) (wasLast bool) {
 
 	for _, p := range leaving {
 		r.unload(p)
+	}
+	if release != nil && !exiting {
+		release()
 	}
 	if wasLast {
 		r.announce(false)

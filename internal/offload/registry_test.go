@@ -10,6 +10,7 @@ import (
 
 	"github.com/ferry/ferry/actors"
 	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/abi"
 	"github.com/ferry/ferry/internal/platform"
 	"github.com/ferry/ferry/internal/testing/fakedevice"
 	"github.com/ferry/ferry/internal/tools/event"
@@ -50,7 +51,7 @@ func newRig(t *testing.T) *rig {
 		return nil
 	}}
 	r.Init(Process{
-		Platforms:  []*platform.Instance{{Platform: r}},
+		Platforms:  &platform.Set{Native: []*platform.Instance{{Kind: platform.Kind{Triple: "fake"}, Platform: r}}},
 		Wrap:       func(driver devices.Driver) devices.Driver { return driver },
 		IsWritable: func(mapping.HostAddr) bool { return true },
 		Site:       func(*Device) *event.Site { return &event.Site{Observers: []event.Observer{r}} },
@@ -67,7 +68,8 @@ var shared = mapping.Range{Begin: 0x9000, End: 0x9004}
 
 // open registers a binary whose kernel has its id for an address, and uses the device.
 func (r *rig) open(id uintptr) (*Device, error) {
-	r.Register(&Binary{ID: id, Images: [][]byte{make([]byte, 1)}, Symbols: []actors.Symbol{
+	file := &platform.File{Descriptor: &abi.Descriptor{Images: []abi.Image{{Bytes: make([]byte, 1), Triple: "fake"}}}}
+	r.Register(&Binary{ID: id, File: file, Symbols: []actors.Symbol{
 		{Kind: actors.KernelSymbol, Name: "kernel", Host: mapping.Range{Begin: mapping.HostAddr(id)}},
 		{Kind: actors.VariableSymbol, Name: "shared", Host: shared},
 	}})

@@ -5,6 +5,7 @@ import (
 	"io"
 
 	"github.com/ferry/ferry/internal/offload"
+	"github.com/ferry/ferry/internal/platform"
 )
 
 // initialDevice is omp_initial_device, a second name for the host.
@@ -76,6 +77,9 @@ const hostUID = "HOST"
 func (r *Runtime) DeviceUID(number int64) string {
 	switch all := r.devices.Devices(); {
 	case uint64(number) < uint64(len(all)):
+		if identified, ok := all[number].Driver.(platform.Identified); ok && r.devices.Ready(all[number]) == nil {
+			return identified.UID()
+		}
 		return all[number].Info().UID
 	case number == int64(len(all)) || number == initialDevice:
 		return hostUID
@@ -98,7 +102,7 @@ func (r *Runtime) PrintDevice(out io.Writer, number int64) Status {
 	d, err := r.realDevice(number)
 	if err == nil {
 		_, err = fmt.Fprintf(out, "Device %d: %s\n    Kind          %s\n    UID           %s\n    Table retries %d\n",
-			number, d.Info().Name, d.Info().Kind, d.Info().UID, d.Table().Retries())
+			number, d.Info().Name, d.Info().Kind, r.DeviceUID(number), d.Table().Retries())
 	}
 	return r.failed("__tgt_print_device_info", err)
 }

@@ -85,7 +85,7 @@ func (d *directive) prepareRegion(call *abi.Call) error {
 	} else {
 		d.arguments = slices.Grow(d.arguments, int(call.Maps.Count))
 		d.Launch.Args = d.arguments
-		d.region = platform.Region{Kernel: d.Kernel, Launch: d.launch, Fallback: call.Shape.Fallback}
+		d.region = platform.Region{Kernel: d.Kernel, Launch: d.launch, Fallback: call.Shape.Fallback(), Flags: call.Shape.Flags}
 		d.Kernel = &d.region
 		d.setShape(call)
 	}
@@ -112,7 +112,7 @@ func (d *directive) chooseKernel(call *abi.Call) error {
 		}
 		*known = knownKernel{call.RegionID, d.device, kernel}
 	}
-	d.Kernel = known.kernel.Kernel
+	d.Kernel, d.kernel = known.kernel.Kernel, known.kernel
 	if onHost, ok := d.Kernel.(*platform.HostKernel); ok {
 		call.Entry, call.Traits = onHost.Entry, onHost.Traits
 	}
@@ -134,6 +134,8 @@ func (d *directive) setShape(call *abi.Call) {
 func (d *directive) observe(call *abi.Call) {
 	if d.Site = d.runtime.site(Caller{call.Thread, call.Caller}, "", d.device); d.Site != nil {
 		d.Site.Location, d.Site.Nowait = abi.ReadLocation(call.Ident), call.Nowait != 0
-		d.setShape(call)
+		if d.setShape(call); call.Directive == abi.Target {
+			d.Site.Driver = d.kernel.Driver()
+		}
 	}
 }

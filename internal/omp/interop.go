@@ -21,7 +21,7 @@ func (r *Runtime) OpenInterop(object *abi.Interop) Status {
 		err = stream.Run(queue.Issue(func(lane *queue.Lane) {
 			native := lane.Native()
 			object.Runtime, object.Vendor = int64(native.Runtime), int64(native.Vendor)
-			object.NativeDevice, object.Context, object.Stream = native.Device, native.Context, native.Stream
+			object.Platform, object.NativeDevice, object.Context, object.Stream = native.Platform, native.Device, native.Context, native.Stream
 		}))
 	}
 	if err != nil {

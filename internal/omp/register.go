@@ -1,10 +1,9 @@
 package omp
 
 import (
-	"bytes"
-	"debug/elf"
-	"errors"
+	"cmp"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
@@ -24,7 +23,7 @@ type file struct {
 }
 
 // Register takes the images of an executable or a shared library.
-func (r *Runtime) Register(descriptor uintptr, policy Policy) Status {
+func (r *Runtime) Register(descriptor uintptr, hasCUDALanguage bool, policy Policy) Status {
 	r.policy.Store(int32(policy))
 	if policy == Disabled {
 		return OK
@@ -38,12 +37,20 @@ func (r *Runtime) Register(descriptor uintptr, policy Policy) Status {
 			return status
 		}
 	}
-	added := file{descriptor, r.shim.FileAt(descriptor).Extent, binary.Release}
+	inMemory := r.shim.FileAt(descriptor)
+	added := file{descriptor, inMemory.Extent, binary.Release}
 	r.editFiles(func(files []file) []file { return append(files, added) })
 	symbols := symbolsOf(binary.Entries, r.unified.Load())
 	// A file lists no pointer to an extern variable that only its device functions use.
 	pointers := slices.DeleteFunc(slices.Clone(symbols), func(s actors.Symbol) bool { return !strings.HasSuffix(s.Name, pointerSuffix) })
-	r.devices.Register(&offload.Binary{ID: descriptor, Images: binary.Images, Symbols: symbols, Indirect: indirectOf(binary.Entries), Lent: pointers})
+	program, _ := os.Executable()
+	described := &platform.File{
+		Descriptor: binary, Path: cmp.Or(inMemory.Path, program), Program: program, HasCUDALanguage: hasCUDALanguage,
+		IsPermanent: inMemory.Path == "" && inMemory.Extent.Size() > 0,
+	}
+	for _, refusal := range r.devices.Register(&offload.Binary{File: described, ID: descriptor, Symbols: symbols, Indirect: indirectOf(binary.Entries), Lent: pointers}) {
+		r.warnOfRefusal(refusal)
+	}
 	return OK
 }
 
@@ -117,16 +124,17 @@ func indirectOf(entries []abi.Entry) (all []platform.Indirect) {
 	return all
 }
 
-// unclaimed says why no platform takes an image.
-func (r *Runtime) unclaimed(image []byte) error {
-	if bytes.HasPrefix(image, []byte("BC\xc0\xde")) {
-		err := errors.New("an image is LLVM bitcode, and ferry has no JIT: build without -fopenmp-target-jit")
-		r.warn(err)
-		return err
-	} else if machine := platform.MachineOf(image); machine != elf.EM_NONE {
-		return fmt.Errorf("ferry has no driver for %v", machine)
+// warnOfRefusal tells once of an image that has no runtime. If offloading is mandatory and there is no device, the first directive does.
+func (r *Runtime) warnOfRefusal(refusal error) {
+	outcome := "so no device has it"
+	if r.DeviceCount() == 0 && Policy(r.policy.Load()) == Mandatory {
+		return
+	} else if r.DeviceCount() == 0 {
+		outcome = "so its regions run on the host"
 	}
-	return errors.New("an image is not an ELF file")
+	if _, warned := r.warned.LoadOrStore(refusal.Error(), struct{}{}); !warned {
+		r.warn(fmt.Errorf("%w, %s", refusal, outcome))
+	}
 }
 
 // WatchesExit reports whether Unregister has anything to do when the process exits.

@@ -52,6 +52,8 @@ type Shim struct {
 	Signals        recorder.Signals
 	// Go starts a goroutine that may touch the program's memory.
 	Go func(run func())
+	// CallOut is that of platform.Process.
+	CallOut uintptr
 }
 
 // An InFile describes an address in an executable or a library.
@@ -59,14 +61,16 @@ type InFile struct {
 	Extent     mapping.Range // of the whole file
 	Segment    uintptr       // where the readable memory around the address begins
 	IsWritable bool
+	Path       string // empty for the executable
 }
 
 // A Runtime serves one process.
 type Runtime struct {
-	settings settings.Settings
-	shim     Shim
-	info     *info.Log
-	recorder *recorder.Recorder
+	settings  settings.Settings
+	shim      Shim
+	platforms *platform.Set
+	info      *info.Log
+	recorder  *recorder.Recorder
 
 	// Constructs read these, and only registration and new threads write them.
 	devices   offload.Registry
@@ -78,7 +82,7 @@ type Runtime struct {
 	observers atomic.Pointer[[]event.Observer] // nil while there is none
 
 	origins     probe.Registry[uintptr, *mapping.Origin]  // by the address of the map name
-	warned      probe.Registry[any, struct{}]             // the directives that have had their warning
+	warned      probe.Registry[any, struct{}]             // the directives and the refusals that have had their warning
 	interops    probe.Registry[uint64, *actors.Stream]    // by the handle in the object
 	overwritten probe.Registry[uintptr, mapping.HostAddr] // see returnAddresses
 	handles     atomic.Uint64
@@ -104,7 +108,7 @@ func New(shim Shim) *Runtime {
 
 	var reader *settings.Reader
 	r.settings, reader = settings.Read(shim.Getenv)
-	platforms := platform.Open(&platform.Process{Settings: reader, Go: shim.Go, Log: r.info.Explain})
+	r.platforms = platform.Open(&platform.Process{Settings: reader, Go: shim.Go, Log: r.info.Explain, CallOut: shim.CallOut})
 	reader.Warn = r.warn
 	for _, setting := range reader.All {
 		if setting.Err != nil && !setting.ByLibomp {
@@ -117,7 +121,7 @@ func New(shim Shim) *Runtime {
 		r.SetObserver(observer, true)
 	}
 	r.devices.Init(offload.Process{
-		Platforms: platforms, Go: shim.Go, WithLoaderLock: shim.WithLoaderLock, Wrap: r.recorder.Wrap, Unclaimed: r.unclaimed, Warn: r.warn,
+		Platforms: r.platforms, Go: shim.Go, WithLoaderLock: shim.WithLoaderLock, Wrap: r.recorder.Wrap, Warn: r.warn,
 		IsWritable: func(variable mapping.HostAddr) bool { return shim.FileAt(uintptr(variable)).IsWritable },
 		Site:       func(d *offload.Device) *event.Site { return r.site(Caller{}, "", d) },
 	})

@@ -64,6 +64,7 @@ type directive struct {
 	next      rowCursor
 	returns   []returnParam
 	arguments []uint64 // empty, with room for those of a kernel that a queue launches
+	kernel    *offload.Kernel
 	launch    *clang.Launch
 	region    platform.Region // the kernel, if a queue launches it
 	lookups   lookupCache

@@ -39,6 +39,7 @@ type Region struct {
 	devices.Kernel
 	Launch   *clang.Launch
 	Fallback clang.Fallback
+	Flags    uint32 // of the launch, but for nowait
 }
 
 // Pausing is an extra of a driver that keeps freed memory for later.
@@ -46,6 +47,9 @@ type Pausing interface {
 	// ReleaseIdleMemory is safe for concurrent use once the driver is open.
 	ReleaseIdleMemory()
 }
+
+// Identified is an extra of a driver that must open its device to learn the UID.
+type Identified interface{ UID() string }
 
 // TeamMemory is an extra of a driver whose teams have memory of their own.
 type TeamMemory interface {

@@ -5,10 +5,7 @@
 package platform
 
 import (
-	"bytes"
 	"cmp"
-	"debug/elf"
-	"encoding/binary"
 	"slices"
 
 	"github.com/ferry/ferry/devices"
@@ -29,6 +26,9 @@ type Platform interface {
 	// UnloadsAtExit reports whether unloading an image does something that the end of the process would not.
 	UnloadsAtExit(image []byte) bool
 }
+
+// HostArchitecture is that of a device which is the host's processors, as LLVM names it to tools.
+const HostArchitecture = "generic-64bit"
 
 // A Kind describes a platform.
 type Kind struct {
@@ -55,6 +55,9 @@ type Process struct {
 	Go func(run func())
 	// Log takes a line about how a device will run its kernels.
 	Log func(device int, line string)
+	// CallOut, if not 0, is a C function with two arguments that calls the first with the second.
+	// Work that may run the program's code goes through it, as that code may call ferry.
+	CallOut uintptr
 }
 
 var kinds []Kind
@@ -86,21 +89,4 @@ func TraitsOf(device devices.Info) Traits {
 type Instance struct {
 	Kind
 	Platform
-}
-
-// Open returns each registered platform, the host's first.
-func Open(process *Process) (all []*Instance) {
-	for _, kind := range kinds {
-		all = append(all, &Instance{kind, kind.New(process)})
-	}
-	return all
-}
-
-// MachineOf returns the processor that an image is for, or EM_NONE if it is not ELF.
-func MachineOf(image []byte) elf.Machine {
-	const machineOffset = 18
-	if len(image) < machineOffset+2 || !bytes.HasPrefix(image, []byte(elf.ELFMAG)) {
-		return elf.EM_NONE
-	}
-	return elf.Machine(binary.LittleEndian.Uint16(image[machineOffset:]))
 }

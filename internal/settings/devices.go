@@ -3,7 +3,6 @@ package settings
 import (
 	"fmt"
 	"math"
-	"slices"
 )
 
 // PerDevice reads one of OpenMP's variables that may differ between devices. The result gives a device the value of the
@@ -14,9 +13,8 @@ func PerDevice[T any](r *Reader, name, meaning string, unset T, parse func(strin
 		var setting Setting
 		value, setting = parsed(r, name+suffix, meaning, value, parse)
 		setting.ByLibomp = suffix != "_DEV" // the host has those two as well
-		isListed := slices.ContainsFunc(r.All, func(s Setting) bool { return s.Name == setting.Name })
-		if !isListed && (suffix == "" || setting.IsSet || setting.Err != nil) {
-			r.All = append(r.All, setting)
+		if suffix == "" || setting.IsSet || setting.Err != nil {
+			r.list(setting)
 		}
 	}
 	return func(device int) T {
@@ -33,4 +31,9 @@ func (r *Reader) TeamCounts() (teams, threads func(device int) int) {
 	count := WholeNumber(0, math.MaxInt32)
 	return PerDevice(r, "OMP_NUM_TEAMS", "the teams of a kernel on a host device; the most blocks on a GPU", 0, count),
 		PerDevice(r, "OMP_TEAMS_THREAD_LIMIT", "the most threads of a team", 0, count)
+}
+
+// KeptBlock returns the bytes of the largest freed GPU block to keep, or -1.
+func (r *Reader) KeptBlock() int {
+	return r.Integer("LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD", "the bytes of the largest freed GPU block to keep; -1 lets ferry choose", -1, -1, math.MaxInt)
 }

@@ -4,6 +4,7 @@ package settings
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -14,6 +15,12 @@ const (
 	ProfileDir = "_FERRY_PROFILE_DIR"
 	MemoryCap  = "_FERRY_MEMORY_CAP"
 )
+
+// Driver is the variable that --driver sets.
+const Driver = "FERRY_DRIVER"
+
+// Drivers are its values.
+var Drivers = []string{"auto", "llvm", "native"}
 
 // Settings holds the values in force that belong to no platform.
 type Settings struct {
@@ -81,8 +88,15 @@ func (r *Reader) Boolean(name, meaning string, unset bool) bool {
 
 func read[T any](r *Reader, name, meaning string, value T, parse func(string) (T, error)) T {
 	value, setting := parsed(r, name, meaning, value, parse)
-	r.All = append(r.All, setting)
+	r.list(setting)
 	return value
+}
+
+// list describes a variable once, however many platforms read it.
+func (r *Reader) list(setting Setting) {
+	if !slices.ContainsFunc(r.All, func(s Setting) bool { return s.Name == setting.Name }) {
+		r.All = append(r.All, setting)
+	}
 }
 
 func parsed[T any](r *Reader, name, meaning string, value T, parse func(string) (T, error)) (T, Setting) {

@@ -43,7 +43,21 @@ func (b *Batch) Alloc(size uint64) (devices.Addr, error) {
 }
 
 // Free is that of devices.Queue.
-func (b *Batch) Free(block devices.Addr, size uint64) { b.pool.Free(block, size) }
+func (b *Batch) Free(block devices.Addr, size uint64) {
+	if size > b.pool.maxSlabbed {
+		b.pool.freeLarge(block, size)
+	} else {
+		b.pool.freeSmall(b.slabOf(block, size), block, size)
+	}
+}
+
+// slabOf is the pool's, but quicker for the slab that most new blocks are in.
+func (b *Batch) slabOf(at devices.Addr, size uint64) *slab {
+	if n := len(b.held); n > 0 && size <= slabSize && uint64(at-b.held[n-1].base) <= slabSize-max(size, 1) {
+		return b.held[n-1]
+	}
+	return b.pool.slabOf(at, size)
+}
 
 // BeforeDeviceWork issues what has been held back, for work that may touch any block.
 func (b *Batch) BeforeDeviceWork() error {
@@ -56,6 +70,10 @@ func (b *Batch) BeforeDeviceWork() error {
 
 // End is for a batch whose work has ended, and begins the next.
 func (b *Batch) End() {
+	if len(b.held) == 1 {
+		b.held[0].fresh = 0
+		return
+	}
 	// A merged upload may cover free granules, so a slab changes hands only now.
 	for i, slab := range b.held {
 		if slab.fresh = 0; i < len(b.held)-1 {

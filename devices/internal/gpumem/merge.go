@@ -68,7 +68,7 @@ func (b *Batch) DownloadSmall(dst []byte, src devices.Addr) error {
 
 // freshSlab returns the slab in whose fresh granules some bytes lie, or nil.
 func (b *Batch) freshSlab(at devices.Addr, size uint64) *slab {
-	if slab := b.pool.slabOf(at, size); slab != nil && slab.holder.Load() == b && slab.granules(at, size)&^slab.fresh == 0 {
+	if slab := b.slabOf(at, size); slab != nil && slab.holder.Load() == b && slab.granules(at, size)&^slab.fresh == 0 {
 		return slab
 	}
 	return nil
@@ -109,11 +109,19 @@ func (b *Batch) roomFor(dst devices.Addr, size int) (room []byte, err error) {
 }
 
 // Flush issues the transfers that have been held back.
-func (b *Batch) Flush() error { return cmp.Or(b.FlushUploads(), b.flushDownloads()) }
+func (b *Batch) Flush() error {
+	if len(b.transfer.downloads) > 0 {
+		return b.flushDownloads()
+	}
+	return b.FlushUploads()
+}
 
 // FlushUploads is Flush for one direction.
 func (b *Batch) FlushUploads() (err error) {
 	t := &b.transfer
+	if len(t.mirrored)+len(t.uploads) == 0 {
+		return nil
+	}
 	for _, slab := range t.mirrored {
 		// One copy runs on over all the granules whose contents nobody needs.
 		for spare := slab.fresh | ^slab.used.Load(); slab.dirty != 0; {
@@ -139,7 +147,7 @@ func (b *Batch) flushDownloads() (err error) {
 	slices.SortFunc(t.downloads, func(x, y piece) int { return cmp.Compare(x.device, y.device) })
 	for rest := t.downloads; len(rest) > 0 && err == nil; {
 		begin, end, n := rest[0].device, rest[0].end(), 1
-		for ; n < len(rest) && b.pool.slabOf(begin, uint64(max(end, rest[n].end())-begin)) != nil; n++ {
+		for ; n < len(rest) && b.slabOf(begin, uint64(max(end, rest[n].end())-begin)) != nil; n++ {
 			end = max(end, rest[n].end())
 		}
 		var room []byte

@@ -139,13 +139,7 @@ func (p *Pool) Trim() {
 }
 
 // Free takes back a block of any Batch.
-func (p *Pool) Free(block devices.Addr, size uint64) {
-	if size > p.maxSlabbed {
-		p.freeLarge(block, size)
-	} else {
-		p.freeSmall(block, size)
-	}
-}
+func (p *Pool) Free(block devices.Addr, size uint64) { (&Batch{pool: p}).Free(block, size) }
 
 func (p *Pool) giveBack(block devices.Addr) error {
 	base, _ := p.bases.Delete(block)

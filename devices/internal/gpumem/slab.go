@@ -63,8 +63,7 @@ func (p *Pool) slabOf(at devices.Addr, size uint64) *slab {
 	return s
 }
 
-func (p *Pool) freeSmall(block devices.Addr, size uint64) {
-	s := p.slabOf(block, size)
+func (p *Pool) freeSmall(s *slab, block devices.Addr, size uint64) {
 	s.used.And(^s.granules(block, size))
 	p.offer(s)
 }

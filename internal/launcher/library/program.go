@@ -21,6 +21,16 @@ func listLibraries(program string, env []string) string {
 	return string(list)
 }
 
+var anyLibrary = regexp.MustCompile(`(?m)^\s*(?:.*? => )?(.*/.*) \(0x[0-9a-f]+\)$`)
+
+// NeededBy returns the paths of the libraries that a program starts with.
+func NeededBy(program string, env []string) (paths []string) {
+	for _, match := range anyLibrary.FindAllStringSubmatch(listLibraries(program, env), -1) {
+		paths = append(paths, match[1])
+	}
+	return paths
+}
+
 // LoadedBy returns the libomptarget that a program would load.
 func LoadedBy(program string, env []string) (string, error) {
 	match := loadedLibrary.FindStringSubmatch(listLibraries(program, env))

@@ -4,4 +4,5 @@ package all
 import (
 	_ "github.com/ferry/ferry/devices/cuda" // NVIDIA GPUs
 	_ "github.com/ferry/ferry/devices/host" // the host's processors
+	_ "github.com/ferry/ferry/devices/llvm" // whatever LLVM's own runtime can drive
 )

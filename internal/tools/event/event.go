@@ -38,6 +38,7 @@ type Site struct {
 	Location abi.Location
 	Caller   uintptr // the return address in the program, or 0
 	Nowait   bool
+	Driver   string // that launches a compiled program's region
 	Thread   int
 
 	Device, Host int // their numbers

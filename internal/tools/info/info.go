@@ -98,7 +98,7 @@ func (p *page) begun(e *event.Event) {
 		if p.flags&table != 0 {
 			p.table()
 		}
-		p.line(launches, "Launching kernel %s with [%s] blocks and [%s] threads", e.Name, asked(e.Launch.Teams), asked(e.Launch.Threads))
+		p.line(launches, "Launching kernel %s with [%s] blocks and [%s] threads through the %s driver", e.Name, asked(e.Launch.Teams), asked(e.Launch.Threads), e.Site.Driver)
 	case event.Free:
 		if e.Entry != nil {
 			p.removed(e.Entry)

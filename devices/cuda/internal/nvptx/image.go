@@ -29,6 +29,15 @@ const constructorPrefix, destructorPrefix = "__init_array_object_", "__fini_arra
 // HasDestructors reports whether unloading a cubin would run code.
 func HasDestructors(image []byte) bool { return bytes.Contains(image, []byte(destructorPrefix)) }
 
+// NeedsRPC reports whether Read would return ErrNeedsRPC.
+func NeedsRPC(image []byte) bool {
+	if !bytes.Contains(image, []byte("_rpc_client")) {
+		return false
+	}
+	_, err := Read(image)
+	return errors.Is(err, ErrNeedsRPC)
+}
+
 // Read decodes a cubin.
 func Read(contents []byte) (*Image, error) {
 	// A cubin has CUDA's version where package elf insists on ELF's.

@@ -1,15 +1,13 @@
 // What flang's kernels call. flang compiles for a host device as for a GPU: each team enters the
 // kernel, and loops are calls that take their body.
-#include "flang.h"
-
 #include "libomp.h"
 
 // -1 tells the caller to run the region.
-int32_t ferry_flang_begin(void) { return -1; }
-void ferry_flang_end(void) {}
+static int32_t flang_begin(void) { return -1; }
+static void flang_end(void) {}
 
-void ferry_flang_parallel(void *ident, int32_t thread, int32_t condition, int32_t threads, int32_t bind, uintptr_t code,
-                          void *wrapper, const uint64_t *args, int64_t count) {
+static void flang_parallel(void *ident, int32_t thread, int32_t condition, int32_t threads, int32_t bind,
+                           uintptr_t code, void *wrapper, const uint64_t *args, int64_t count) {
   ferry_fork_team(&(struct body){code, args, count}, condition ? threads : 1);
 }
 
@@ -40,24 +38,35 @@ static const struct schedule alone = {0, 1, 0};
 
 // flang leaves out the barrier at the end of a worksharing loop, and does not pass nowait.
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a type
-#define LOOPS(SUFFIX, COUNT)                                                                                        \
-  void ferry_flang_for_##SUFFIX(void *ident, void *body, void *argument, COUNT trips, COUNT threads, COUNT chunk) { \
-    run_loop((struct loop){body, argument}, trips, alone, among_threads(chunk));                                    \
-    end_threads_loop();                                                                                             \
-    ferry_barrier();                                                                                                \
-  }                                                                                                                 \
-  void ferry_flang_distribute_##SUFFIX(void *ident, void *body, void *argument, COUNT trips, COUNT chunk) {         \
-    run_loop((struct loop){body, argument}, trips, among_teams(chunk), alone);                                      \
-  }                                                                                                                 \
-  void ferry_flang_distribute_for_##SUFFIX(void *ident, void *body, void *argument, COUNT trips, COUNT threads,     \
-                                           COUNT team_chunk, COUNT thread_chunk) {                                  \
-    run_loop((struct loop){body, argument}, trips, among_teams(team_chunk), among_threads(thread_chunk));           \
-    end_threads_loop();                                                                                             \
+#define LOOPS(SUFFIX, COUNT)                                                                                         \
+  static void flang_for_##SUFFIX(void *ident, void *body, void *argument, COUNT trips, COUNT threads, COUNT chunk) { \
+    run_loop((struct loop){body, argument}, trips, alone, among_threads(chunk));                                     \
+    end_threads_loop();                                                                                              \
+    ferry_barrier();                                                                                                 \
+  }                                                                                                                  \
+  static void flang_distribute_##SUFFIX(void *ident, void *body, void *argument, COUNT trips, COUNT chunk) {         \
+    run_loop((struct loop){body, argument}, trips, among_teams(chunk), alone);                                       \
+  }                                                                                                                  \
+  static void flang_distribute_for_##SUFFIX(void *ident, void *body, void *argument, COUNT trips, COUNT threads,     \
+                                            COUNT team_chunk, COUNT thread_chunk) {                                  \
+    run_loop((struct loop){body, argument}, trips, among_teams(team_chunk), among_threads(thread_chunk));            \
+    end_threads_loop();                                                                                              \
   }
 
 LOOPS(4u, uint32_t)
 LOOPS(8u, uint64_t)
 // NOLINTEND(bugprone-macro-parentheses)
 
-#define ROUTINE(NAME, CODE) {#NAME, CODE, ANYWHERE, FERRY_HAS_BARRIERS},
-const struct routine ferry_flang_routines[] = {FERRY_FLANG_ROUTINES(ROUTINE){0}};
+#define ROUTINE(NAME, CODE) {#NAME, CODE, ANYWHERE, FERRY_HAS_BARRIERS}
+const struct routine ferry_flang_routines[] = {
+    ROUTINE(__kmpc_target_init, flang_begin),
+    ROUTINE(__kmpc_target_deinit, flang_end),
+    ROUTINE(__kmpc_parallel_60, flang_parallel),
+    ROUTINE(__kmpc_for_static_loop_4u, flang_for_4u),
+    ROUTINE(__kmpc_for_static_loop_8u, flang_for_8u),
+    ROUTINE(__kmpc_distribute_static_loop_4u, flang_distribute_4u),
+    ROUTINE(__kmpc_distribute_static_loop_8u, flang_distribute_8u),
+    ROUTINE(__kmpc_distribute_for_static_loop_4u, flang_distribute_for_4u),
+    ROUTINE(__kmpc_distribute_for_static_loop_8u, flang_distribute_for_8u),
+    {0},
+};
