@@ -30,8 +30,8 @@ var (
 	callCounts = regexp.MustCompile(`(?m)^calls (\w+) (\d+)\n`)
 	// LLVM 22 writes the device environment only after the constructors have run. ferry writes it before, as 19 does.
 	constructorsEnvironment = regexp.MustCompile(`(device\$init .*\n)(  (environment|indirect) .*\n)*`)
-	// LLVM 22 does this to an image that runs no destructors, on any GPU but the first.
-	unloadWithoutContext = regexp.MustCompile(`.*cuModuleUnload: broken rule: current .*\n`)
+	// LLVM 22 does this to an image that runs no destructors, unless the exiting thread has its context.
+	unloadWithoutContext = regexp.MustCompile(`.*cuModuleUnload: broken rule: .*current.*\n`)
 )
 
 func TestLaunchesAreThoseOfLLVM(t *testing.T) {

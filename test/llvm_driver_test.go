@@ -60,6 +60,9 @@ func TestEachCompilersProgramsGoThroughItsOwnLibrary(t *testing.T) {
 			"threads/nowait_depend_chain.c", "process/library_reopen_cycles.c", "process/variables_in_two_images.cpp",
 		} {
 			t.Run(fmt.Sprint(v, "/", name), func(t *testing.T) {
+				if v == 18 && strings.HasPrefix(name, "process/") {
+					t.Skip("LLVM 18 alone crashes on this program's library too")
+				}
 				t.Parallel()
 				p := v.program(t, name)
 				command, env := p.build(t, v.compile), append(p.says("env"), throughLLVM)
@@ -111,7 +114,8 @@ func TestCheckAndProfileThroughLLVM(t *testing.T) {
 		"bad-free": "112: error: bad-free", "wrong-device": "119: error: wrong-device",
 	} {
 		assert.Contains(t, ferryTool(t, "check", "--driver", "llvm", mistakes, name).stderr, "mistakes.c:"+want)
-		assert.Equal(t, outcome{stderr: "ferry check: findings: 0, notes: 0\n"}, ferryTool(t, "check", "--driver=LLVM", mistakes, name, "fixed"), name)
+		repaired := ferryTool(t, "check", "--driver=LLVM", mistakes, name, "fixed").requireSuccess(t)
+		assert.Regexp(t, `^Not checked on LLVM's .*\nferry check: findings: 0, notes: 0\n$`, repaired.stderr, name)
 	}
 	assert.Contains(t, ferryTool(t, "check", "--driver", "llvm", subtle, "copy-after-free").stderr, "subtle.c:43: error: use-after-free")
 	faults := compile(t, "testdata/device_faults.c")

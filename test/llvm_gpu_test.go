@@ -25,12 +25,13 @@ func (v clang) itsLibrary() string {
 	return map[clang]string{19: "FERRY_LLVM_LIBRARY=", 21: onLLVM22}[v]
 }
 
-// The plugin gives an interop object either a context or a stream, and 19 names no runtime.
 func TestProgramsThroughLLVMsCUDAPlugin(t *testing.T) {
 	for _, name := range strings.Fields(readFile(t, "gpu/programs")) {
 		for _, v := range []clang{19, 21} {
 			t.Run(fmt.Sprint(v, "/", name), func(t *testing.T) {
-				if !regexp.MustCompile(`reduction|streams|declare_target|depend_chain`).MatchString(name) {
+				if name == "gpu/large_team_memory.c" {
+					t.Skip("LLVM's plugin does not count a kernel's static shared memory")
+				} else if !regexp.MustCompile(`reduction|streams|context|declare_target|depend_chain`).MatchString(name) {
 					slow(t)
 				}
 				t.Parallel()
@@ -49,15 +50,15 @@ func TestLLVMAsksTheSameOfAGPUWithFerryAsWithout(t *testing.T) {
 		t.Run(fmt.Sprint(v), func(t *testing.T) {
 			t.Parallel()
 			program := v.compileForGPU(t, "testdata/launches.cpp", "-fopenmp-extensions", "-O1")
-			comparable := func(runtime string, env ...string) string {
+			requests := func(runtime string, env ...string) string {
 				result, log := simulate(t, runtime, env, program)
 				require.Empty(t, result.requireSuccess(t).stderr)
 				// ferry lists each indirect function a second time, to learn its address.
 				return regexp.MustCompile(`(?m)^(calls|  indirect) .*\n|^(  environment \w+ \w+ \w+) \d+`).ReplaceAllString(log, "$2")
 			}
-			alone := comparable(library)
+			alone := requests(library)
 			assert.Contains(t, alone, "buffer on the device")
-			assert.Equal(t, alone, comparable("lib", throughLLVM, v.itsLibrary()))
+			assert.Equal(t, alone, requests("lib", throughLLVM, v.itsLibrary()))
 		})
 	}
 }
@@ -75,6 +76,9 @@ func TestImagesThatOnlyLLVMCanLoadNeedNoSetting(t *testing.T) {
 	for _, v := range []clang{19, 21} {
 		for why, flag := range map[string]string{"ferry has no RPC server": "-DCALLS_HOST", "ferry has no JIT": "-fopenmp-target-jit"} {
 			t.Run(fmt.Sprint(v, flag), func(t *testing.T) {
+				if v == 19 && flag == "-DCALLS_HOST" {
+					t.Skip("19 has its RPC client only in its GPU libc, which no package has")
+				}
 				t.Parallel()
 				program := v.compileForGPU(t, "testdata/rpc.c", flag)
 				env := []string{v.itsLibrary(), "SIMULATOR_GPUS=90 90", "LIBOMPTARGET_INFO=16", "PATH=" + built(t, "nvptx/cuda/bin")}
@@ -94,17 +98,36 @@ func TestImagesThatOnlyLLVMCanLoadNeedNoSetting(t *testing.T) {
 	}
 }
 
-func TestOneGPUIsOneDeviceWhoeverLoadsItsImages(t *testing.T) {
+func TestAKernelsCallsToTheHostAreServed(t *testing.T) {
 	t.Parallel()
-	const source = "testdata/two_loaders.c"
-	flags := []string{"-shared", "-fPIC", "-DLIB"}
-	// The simulator has one twin for all the images.
-	twins := twinsIn(t, hostImage(t, clang(19).compile(t, source, "-DLIB", "-DPROGRAM")))
-	program, library := clang(19).compileForGPU(t, source, "-DPROGRAM"), clang(19).compileForGPU(t, source, flags...)
-	result, log := simulate(t, "lib", []string{twins, "SIMULATOR_GPUS=80 90 90", "LIBOMPTARGET_INFO=16"}, program, library)
-	drivers := regexp.MustCompile(`device (\d) info: .* through the (\w+) driver`).ReplaceAllString(result.requireSuccess(t).stderr, "$1 $2")
-	assert.Equal(t, "omptarget 1 cuda\nomptarget 1 llvm\nomptarget 1 llvm\nomptarget 1 cuda\n", drivers)
-	assert.Equal(t, 2, strings.Count(log, "load sm_90 on GPU 2"))
+	const source = "testdata/served.c"
+	twins := twinsIn(t, hostImage(t, clang(21).compile(t, source, "-DTWIN")))
+	want := outcome{stdout: "at once\ndeferred\n17 bytes\n"}
+	for _, driver := range []string{"auto", "llvm"} {
+		result, _ := simulate(t, "lib", []string{twins, onLLVM22, "FERRY_DRIVER=" + driver}, clang(21).compileForGPU(t, source, "-DCALLS_HOST"))
+		assert.Equal(t, want, result, driver)
+	}
+	result, _ := onAMD(t, []string{twins}, compileForAMD(t, source, "-DCALLS_HOST", gfx90a))
+	assert.Equal(t, want, result)
+}
+
+func TestOneGPUIsOneDeviceWhoeverLoadsItsImages(t *testing.T) {
+	for _, c := range []struct {
+		v          clang
+		flag, gpus string
+	}{{19, "-fopenmp-target-jit", "90 90"}, {21, "-DCALLS_HOST", "90 80 90"}} {
+		t.Run(fmt.Sprint(c.v), func(t *testing.T) {
+			t.Parallel()
+			const source = "testdata/two_loaders.c"
+			twins := twinsIn(t, hostImage(t, c.v.compile(t, source, "-DLIB", "-DPROGRAM"))) // one serves both images
+			program, library := c.v.compileForGPU(t, source, "-DPROGRAM"), c.v.compileForGPU(t, source, "-shared", "-fPIC", "-DLIB", c.flag)
+			env := []string{twins, c.v.itsLibrary(), "SIMULATOR_GPUS=" + c.gpus, "LIBOMPTARGET_INFO=16", "PATH=" + built(t, "nvptx/cuda/bin")}
+			result, log := simulate(t, "lib", env, program, library)
+			drivers := regexp.MustCompile(`omptarget device (\d) info: .* through the (\w+) driver`).ReplaceAllString(result.requireSuccess(t).stderr, "$1 $2")
+			assert.Equal(t, "1 cuda\n1 llvm\n1 llvm\n1 cuda\n", unloadWithoutContext.ReplaceAllString(drivers, ""))
+			assert.Equal(t, 2, strings.Count(log, fmt.Sprint("load sm_90 on GPU ", strings.Count(c.gpus, " "))))
+		})
+	}
 }
 
 func TestAnImageWithoutARuntimeGetsOneWarning(t *testing.T) {
@@ -157,7 +180,7 @@ func onAMD(t *testing.T, env []string, args ...string) (_ outcome, log string) {
 func TestProgramsThroughLLVMsAMDPlugin(t *testing.T) {
 	names := slices.Concat(strings.Fields(readFile(t, "gpu/programs")), programsIn(t, "mapping"), []string{"device/memcpy_rect.c"})
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-		if strings.HasPrefix(name, "gpu/") && name != "gpu/reduction_and_global.c" {
+		if strings.HasPrefix(name, "gpu/") && name != "gpu/reduction_and_global.c" && name != "gpu/printf.c" {
 			continue // they call CUDA
 		}
 		t.Run(name, func(t *testing.T) {
@@ -188,6 +211,14 @@ func TestAnAMDProgramGetsThePluginsAnswer(t *testing.T) {
 	result, _ = onAMD(t, []string{"OMPI_COMM_WORLD_RANK=3", "OMPI_COMM_WORLD_LOCAL_RANK=3", "LIBOMPTARGET_INFO=16"},
 		built(t, "bin/ferry"), "run", "--device-per-rank", program)
 	assert.Contains(t, result.requireSuccess(t).stderr, "device 1 info: Launching")
+}
+
+func TestInteropObjectsHaveTheVendorsHandles(t *testing.T) {
+	t.Parallel()
+	result, _ := simulate(t, "lib", []string{throughLLVM, onLLVM22, "SIMULATOR_GPUS=80 90"}, clang(19).compileForGPU(t, "testdata/handles.c"))
+	assert.Equal(t, "cuda nvidia 101 stream\ncuda nvidia 101 stream\n", result.requireSuccess(t).stdout)
+	result, _ = onAMD(t, []string{"SIMULATOR_GPUS=gfx90a"}, compileForAMD(t, "testdata/handles.c", gfx90a))
+	assert.Equal(t, "hsa amd 2 none\nhsa amd 2 none\n", result.requireSuccess(t).stdout, "LLVM 22's plugin gives out no stream")
 }
 
 func TestPlatformsMixAndAreNumberedAsByLLVM(t *testing.T) {

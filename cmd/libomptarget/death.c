@@ -27,6 +27,7 @@ static void on_signal(int signal, siginfo_t *info, void *context) {
   if (!ferry_forked) {
     struct timespec limit;
     if (is_fault) fault_address = (uintptr_t)info->si_addr | !info->si_addr;
+    if (signal == SIGABRT) fault_address = UINTPTR_MAX;  // recorder.Aborted
     clock_gettime(CLOCK_REALTIME, &limit);
     limit.tv_sec += PATIENCE_SECONDS;
     sem_post(&dying);

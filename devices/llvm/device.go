@@ -9,6 +9,7 @@ import (
 
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/devices/internal/gpumem"
+	"github.com/ferry/ferry/devices/internal/pool"
 	"github.com/ferry/ferry/internal/abi"
 	"github.com/ferry/ferry/internal/platform"
 	"github.com/ferry/ferry/internal/raw"
@@ -22,12 +23,18 @@ type device struct {
 	info   devices.Info
 	spawn  func(run func())
 	pool   *gpumem.Pool
+
+	idleInterops pool.Stack[*interop]
+	cuda         *cudaContext // nil on any other kind
 }
+
+// The starts of the triples that need some care.
+const hostFamily, nvidiaFamily, amdFamily = "x86_64", "nvptx64", "amdgcn"
 
 // newDevice describes a device by the image that made the library find it.
 func newDevice(f *fallback, number int, image abi.Image) *device {
 	d := &device{library: f.library, number: number, family: image.Family(), spawn: f.Go}
-	isHost, architecture := d.family == "x86_64", cmp.Or(image.Architecture, d.family)
+	isHost, architecture := d.family == hostFamily, cmp.Or(image.Architecture, d.family)
 	if isHost {
 		architecture = platform.HostArchitecture
 	}
@@ -41,6 +48,7 @@ func newDevice(f *fallback, number int, image abi.Image) *device {
 		Free:  func(block devices.Addr) error { return d.release(d.free, block) },
 		Align: mallocAlign, Bytes: addressSpace,
 	}, f.keptBlock)
+	d.cuda = newCUDAContext(d)
 	return d
 }
 

@@ -3,16 +3,25 @@
 package llvm
 
 import (
-	"errors"
 	"unsafe"
 
 	"github.com/ferry/ferry/devices"
 )
 
-// interop holds the library's objects behind one of ferry's. One kind has the device's handles, and the other a stream.
+// An interop is a device's handles with a stream for the program. Each is reused and never destroyed,
+// as to destroy one of its own aborts LLVM 22 on most GPUs.
 type interop struct {
-	isOpen         bool
-	target, stream uintptr // 0 if the device has none
+	devices.Native
+	await func() error // for the program's work on the stream
+}
+
+func (q *queue) Native() devices.Native {
+	if q.interop == nil {
+		if q.interop = q.idleInterops.Pop(); q.interop == nil {
+			q.interop = q.newInterop()
+		}
+	}
+	return q.interop.Native
 }
 
 // The values of omp_interop_property_t.
@@ -22,40 +31,43 @@ const (
 	streamProperty                                    = -9
 )
 
-func (q *queue) Native() devices.Native {
-	const target, targetSync = 1, 2
-	o := &q.interop
-	if !o.isOpen && !q.info.SharesHostMemory { // 19 stops with an error on the host's processors
-		o.isOpen = true
-		_, _ = q.call(q.initInterop, 0, 0, uintptr(unsafe.Pointer(&o.target)), target, uintptr(q.number))
-		_, _ = q.call(q.initInterop, 0, 0, uintptr(unsafe.Pointer(&o.stream)), targetSync, uintptr(q.number))
+func (d *device) newInterop() *interop {
+	o := &interop{await: func() error { return nil }}
+	switch d.family {
+	case hostFamily:
+		return o
+	case nvidiaFamily:
+		return d.cuda.newInterop()
 	}
-	get := func(f function, object uintptr, property int) uintptr {
-		const success = 0
-		var code int32
-		if object != 0 {
-			if value, _ := q.call(f, object, uintptr(property), uintptr(unsafe.Pointer(&code))); code == success {
-				return value
-			}
+	const target, targetSync = 1, 2 // the first kind has only the device's handles, and the second only a stream
+	handles, stream := d.newObject(target), d.newObject(targetSync)
+	o.Native = devices.Native{
+		Runtime: int(d.property(d.interopInt, handles, runtimeProperty)), Vendor: int(d.property(d.interopInt, handles, vendorProperty)),
+		Platform: d.property(d.interopPointer, handles, platformProperty), Device: d.property(d.interopPointer, handles, deviceProperty),
+		Context: d.property(d.interopPointer, handles, contextProperty), Stream: d.property(d.interopPointer, stream, streamProperty),
+	}
+	if stream != 0 && d.family != amdFamily { // whose stream is the plugin's own, which no program can use
+		o.await = func() error {
+			_, err := d.call(d.useInterop, 0, 0, uintptr(unsafe.Pointer(&stream)), uintptr(d.number))
+			return err
 		}
-		return 0
 	}
-	return devices.Native{
-		Runtime: int(get(q.interopInt, o.target, runtimeProperty)), Vendor: int(get(q.interopInt, o.target, vendorProperty)),
-		Platform: get(q.interopPointer, o.target, platformProperty), Device: get(q.interopPointer, o.target, deviceProperty),
-		Context: get(q.interopPointer, o.target, contextProperty), Stream: get(q.interopPointer, o.stream, streamProperty),
-	}
+	return o
 }
 
-func (o *interop) await(d *device) error { return d.onObject(d.useInterop, &o.stream) }
-
-func (o *interop) destroy(d *device) error {
-	return errors.Join(d.onObject(d.destroyInterop, &o.stream), d.onObject(d.destroyInterop, &o.target))
+func (d *device) newObject(kind uintptr) (object uintptr) {
+	_, _ = d.call(d.initInterop, 0, 0, uintptr(unsafe.Pointer(&object)), kind, uintptr(d.number))
+	return object
 }
 
-func (d *device) onObject(f function, object *uintptr) (err error) {
-	if *object != 0 {
-		_, err = d.call(f, 0, 0, uintptr(unsafe.Pointer(object)), uintptr(d.number))
+// property returns 0 for one that the object lacks.
+func (d *device) property(get function, object uintptr, property int) uintptr {
+	const success = 0
+	var code int32
+	if object != 0 {
+		if value, _ := d.call(get, object, uintptr(property), uintptr(unsafe.Pointer(&code))); code == success {
+			return value
+		}
 	}
-	return err
+	return 0
 }

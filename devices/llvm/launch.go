@@ -65,7 +65,9 @@ func (l *launch) set(k *kernel, region *platform.Region, given *devices.Launch) 
 	return nil
 }
 
-func (l *launch) run() error {
+func (l *launch) run() error { return l.kernel.device.cuda.within(l.call) }
+
+func (l *launch) call() error {
 	d, r := l.kernel.device, &l.record
 	status, err := d.run(d.launch, &arguments{d.nowhere, uintptr(d.number), uintptr(r.teams[0]), uintptr(r.threads[0]), l.kernel.id, uintptr(unsafe.Pointer(r))})
 	return succeeds("launch it", status, err)

@@ -16,6 +16,13 @@ static uintptr_t find_function(void *library, const char *name) {
   (void)dlerror();
   return ferry_file_at((uintptr_t)address).begin == ferry_file_at((uintptr_t)own).begin ? (uintptr_t)address : 0;
 }
+
+static uintptr_t find_anywhere(void *library, const char *name) {
+  void *address = dlsym(library, name);
+  if (!address) address = dlsym(RTLD_DEFAULT, name);
+  (void)dlerror();
+  return (uintptr_t)address;
+}
 */
 import "C"
 
@@ -39,10 +46,10 @@ type library struct {
 	// Each is looked up at the start, as that takes the dynamic loader's lock.
 	register, unregister, countDevices, beginData, mappedPointer, launch, memcpy, memset, alloc, free function
 	// Some versions lack these.
-	retain, letGo, serveRPC, uid, teamMemory, isAccessible              function
-	allocPinned, allocShared, freePinned, freeShared, lock, unlock      function
-	initInterop, useInterop, destroyInterop, interopInt, interopPointer function
-	forwarded                                                           map[string]function
+	retain, letGo, serveRPC, uid, teamMemory, isAccessible         function
+	allocPinned, allocShared, freePinned, freeShared, lock, unlock function
+	initInterop, useInterop, interopInt, interopPointer            function
+	forwarded                                                      map[string]function
 
 	// A copy names the host by the count of devices, so that must not change meanwhile.
 	numbering sync.RWMutex
@@ -78,7 +85,7 @@ func openLibrary(path string, major int, callOut uintptr) (*library, error) {
 		"llvm_omp_target_alloc_host": &l.allocPinned, "llvm_omp_target_alloc_shared": &l.allocShared,
 		"llvm_omp_target_free_host": &l.freePinned, "llvm_omp_target_free_shared": &l.freeShared,
 		"llvm_omp_target_lock_mem": &l.lock, "llvm_omp_target_unlock_mem": &l.unlock,
-		"__tgt_interop_init": &l.initInterop, "__tgt_interop_use": &l.useInterop, "__tgt_interop_destroy": &l.destroyInterop,
+		"__tgt_interop_init": &l.initInterop, "__tgt_interop_use": &l.useInterop,
 		"omp_get_interop_int": &l.interopInt, "omp_get_interop_ptr": &l.interopPointer,
 	} {
 		*f = l.find(name)
@@ -95,6 +102,22 @@ func (l *library) find(name string) function {
 	text := C.CString(name)
 	defer C.free(unsafe.Pointer(text))
 	return function(C.find_function(l.handle, text))
+}
+
+// findAnywhere also looks in the libraries that it needs, and those that it has opened.
+func (l *library) findAnywhere(name string) function {
+	text := C.CString(name)
+	defer C.free(unsafe.Pointer(text))
+	return function(C.find_anywhere(l.handle, text))
+}
+
+// prepareJIT does for a family what a library forgets if it was built apart from the rest of LLVM, as Debian's is.
+func (l *library) prepareJIT(family string) {
+	if target, known := map[string]string{nvidiaFamily: "NVPTX", amdFamily: "AMDGPU"}[family]; known {
+		for _, part := range []string{"TargetInfo", "Target", "TargetMC", "AsmPrinter"} {
+			_, _ = l.call(l.findAnywhere("LLVMInitialize" + target + part))
+		}
+	}
 }
 
 func (l *library) setCount(devices int) {

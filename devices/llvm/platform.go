@@ -110,6 +110,9 @@ func (f *fallback) findDevices(file *platform.File, image abi.Image, contents sp
 	}
 	f.tried = append(f.tried, kind)
 	l := f.library
+	if image.IsBitcode() {
+		l.prepareJIT(image.Family())
+	}
 	l.numbering.Lock()
 	defer l.numbering.Unlock()
 	err := l.registerImages(l.describe(file, []span{contents}, nil, nil))

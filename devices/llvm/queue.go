@@ -22,7 +22,7 @@ type queue struct {
 	launches []*launch // reused by each batch
 	launched int
 	staging  []byte
-	interop  interop
+	interop  *interop // once the program has asked for a stream
 }
 
 // A step is a copy, unless it has other work.
@@ -51,7 +51,10 @@ func (d *device) NewQueue() (devices.Queue, error) {
 func (q *queue) Close() error {
 	err := batchEnd{q}.Wait()
 	q.Leave()
-	return errors.Join(err, q.interop.destroy(q.device))
+	if q.interop != nil {
+		q.idleInterops.Push(q.interop)
+	}
+	return err
 }
 
 func (q *queue) Stage(size int) ([]byte, error) {
@@ -136,7 +139,8 @@ func (q *queue) Launch(given devices.Kernel, shape *devices.Launch) error {
 
 func (q *queue) Record() (devices.Event, error) {
 	_ = q.Flush() // listing a step cannot fail
-	if len(q.steps) == 0 && !q.interop.isOpen {
+	if len(q.steps) == 0 && q.interop == nil {
+		q.cuda.enter()
 		q.End()
 		return nil, nil
 	}
@@ -148,7 +152,10 @@ type batchEnd struct{ *queue }
 func (e batchEnd) Notify(done func(error)) { e.spawn(func() { done(e.Wait()) }) }
 
 func (e batchEnd) Wait() error {
-	err := cmp.Or(e.Flush(), e.interop.await(e.device))
+	err := e.Flush()
+	if e.interop != nil {
+		err = e.interop.await()
+	}
 	for i := 0; err == nil && i < len(e.steps); i++ {
 		err = e.take(&e.steps[i])
 	}

@@ -5,7 +5,7 @@
 void *__llvm_libc_rpc_client;
 #pragma omp declare target enter(__llvm_libc_rpc_client)
 #define CALL_HOST() (__llvm_libc_rpc_client = NULL)
-#elif defined CALLS_HOST && defined __NVPTX__
+#elif defined CALLS_HOST && (defined __NVPTX__ || defined __AMDGCN__)
 unsigned long long __llvm_omp_host_call(void *function, void *data, size_t size);
 #define CALL_HOST() __llvm_omp_host_call(NULL, NULL, 0)
 #else

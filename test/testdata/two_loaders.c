@@ -1,10 +1,9 @@
 // usage: two_loaders LIBRARY
-// The program's image is plain, and the library's calls the host. Their kernels share mapped data on the second GPU.
+// The program's image is plain, and the library's is built to need LLVM. Their kernels share mapped data on the second GPU.
 #include <dlfcn.h>
 #include <omp.h>
 
 #ifdef LIB
-#define CALLS_HOST
 #include "call_host.h"
 
 long factor = 2;

@@ -232,7 +232,11 @@ func (c *Checker) transfer(e *event.Event) (after func()) {
 }
 
 func (c *Checker) checkPointer(e *event.Event, address devices.Addr, device int) {
-	switch at, b := e.Site.Place(), c.blockAt(address); {
+	b := c.blockAt(address)
+	if next := c.blockAfter(address); b == nil && next != nil && next.data.begin < address+devices.Addr(e.Size) {
+		b = next // a GPU's block has no guard zone in which the copy could start
+	}
+	switch at := e.Site.Place(); {
 	case b == nil: // a declare target variable, or another library's memory
 	case b.freedAt != nil:
 		c.find(useAfterFree, at, b, "the block has been freed")

@@ -279,3 +279,12 @@ func (c *Checker) Fault(address uint64) {
 		}
 	})
 }
+
+// Abort reports a kernel that is running as the process aborts, which is how LLVM's runtime answers a fault on a GPU.
+func (c *Checker) Abort() {
+	c.locked(func() {
+		if len(c.running) > 0 {
+			c.find(failure, c.running[0].at, new(block), "the program aborts while this kernel runs")
+		}
+	})
+}

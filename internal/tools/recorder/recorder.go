@@ -4,6 +4,7 @@ package recorder
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -22,9 +23,12 @@ import (
 // Signals is what the tools need of the process's signals.
 type Signals interface {
 	check.Watcher
-	// Catch arranges a call of dying before a signal ends the process, with the address of its fault or 0.
+	// Catch arranges a call of dying before a signal ends the process, with the address of its fault, Aborted, or 0.
 	Catch(watches bool, dying func(fault uint64))
 }
+
+// Aborted stands for the fault of a process that has called abort.
+const Aborted = math.MaxUint64
 
 // A Process is the one that is observed.
 type Process struct {
@@ -79,7 +83,9 @@ func Start(process Process) *Recorder {
 		return r
 	}
 	process.Signals.Catch(r.checker != nil, func(fault uint64) {
-		if fault != 0 && r.checker != nil {
+		if fault == Aborted && r.checker != nil {
+			r.checker.Abort()
+		} else if fault != 0 && r.checker != nil {
 			r.checker.Fault(fault)
 		}
 		r.Write(true)
