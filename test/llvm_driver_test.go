@@ -35,6 +35,9 @@ func TestProgramsThroughLLVM(t *testing.T) {
 			t.Parallel()
 			p := readProgram(t, "programs/"+name)
 			command := p.build(t, compile)
+			if name == "nowait/regions_and_tasks_wait_for_each_other.c" {
+				command = []string{compile(t, p.path, "-DREGIONS=8")} // its two threads then fill the device's 16 streams
+			}
 			result := onFerry(t, append(p.says("env"), throughLLVM), command...)
 			if !slices.Contains(pluginFaults, name) {
 				p.check(t, result)

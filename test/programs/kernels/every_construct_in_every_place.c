@@ -87,7 +87,15 @@ static void run_regions(void) {
   free(a);
 }
 
-static void *on_thread(void *unused) { return run_regions(), NULL; }
+static pthread_barrier_t all_done;
+
+static void *on_thread(void *unused) {
+  run_regions();
+#ifdef WITH_TASKS  // libomp frees an ended thread's pool, though its workers may still hold that thread's tasks
+  pthread_barrier_wait(&all_done);
+#endif
+  return NULL;
+}
 
 static void on_fiber(void) {
   ucontext_t outer, inner;
@@ -131,6 +139,7 @@ int main(void) {
   run_regions();
 
   pthread_t threads[3];
+  pthread_barrier_init(&all_done, NULL, 3);
   for (int i = 0; i < 3; i++) CHECK(!pthread_create(&threads[i], NULL, on_thread, NULL), "cannot create a thread");
   for (int i = 0; i < 3; i++) pthread_join(threads[i], NULL);
   return 0;

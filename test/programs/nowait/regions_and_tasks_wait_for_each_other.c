@@ -9,6 +9,10 @@
 #define CHECK(ok, why) \
   do { if (!(ok)) { fprintf(stderr, "FAIL: line %d: %s\n", __LINE__, why); _Exit(1); } } while (0)
 
+#ifndef REGIONS
+#define REGIONS 12
+#endif
+
 // A gate is a word that a region and the host both see.
 #pragma omp begin declare target
 static void await(atomic_int *gate, int value) {
@@ -31,7 +35,6 @@ static void warm_up(void) {
 }
 
 static void run(void) {
-  enum { REGIONS = 12 };
   int items[REGIONS];
   atomic_int gate = 0, other = 0;
   warm_up();
