@@ -44,8 +44,10 @@ func TestProgramsThroughLLVM(t *testing.T) {
 				return
 			}
 			alone := execute(t, p.says("env"), "", command...)
-			assert.Contains(t, alone.stderr, "FAIL: ")
-			assert.Equal(t, alone, result)
+			failure := regexp.MustCompile(`^FAIL: .*\n`).FindString(alone.stderr) // any number of threads may print it
+			require.NotEmpty(t, failure)
+			assert.Equal(t, alone.status, result.status)
+			assert.Contains(t, result.stderr, failure)
 		})
 	}
 }
