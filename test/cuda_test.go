@@ -42,12 +42,16 @@ func (v clang) onSimulator(t *testing.T, p program, env ...string) outcome {
 
 // simulate runs a command on the runtime in a folder, which may be relative to build, and returns the simulator's log too.
 func simulate(t *testing.T, runtime string, env []string, args ...string) (_ outcome, log string) {
-	path := filepath.Join(t.TempDir(), "log")
-	require.NoError(t, os.WriteFile(path, nil, 0o600))
 	if !filepath.IsAbs(runtime) {
 		runtime = built(t, runtime)
 	}
-	result := onFerry(t, append(env, "SIMULATOR_LOG="+path, "LD_LIBRARY_PATH="+runtime+":"+simulator(t)), args...)
+	return withSimulatorLog(t, append(env, "LD_LIBRARY_PATH="+runtime+":"+simulator(t)), args...)
+}
+
+func withSimulatorLog(t *testing.T, env []string, args ...string) (_ outcome, log string) {
+	path := filepath.Join(t.TempDir(), "log")
+	require.NoError(t, os.WriteFile(path, nil, 0o600))
+	result := onFerry(t, append(env, "SIMULATOR_LOG="+path), args...)
 	return result, readFile(t, path)
 }
 

@@ -4,8 +4,6 @@ package test
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -171,10 +169,8 @@ func compileForAMD(t *testing.T, source string, flags ...string) string {
 
 func onAMD(t *testing.T, env []string, args ...string) (_ outcome, log string) {
 	require.NoError(t, makeOnce("build/hsa/libhsa-runtime64.so"))
-	path := filepath.Join(t.TempDir(), "log")
-	require.NoError(t, os.WriteFile(path, nil, 0o600))
-	env = append([]string{onLLVM22, "SIMULATOR_GPUS=gfx90a gfx90a", "SIMULATOR_LOG=" + path, "LD_LIBRARY_PATH=" + built(t, "lib") + ":" + built(t, "hsa")}, env...)
-	return onFerry(t, env, args...), readFile(t, path)
+	env = append([]string{onLLVM22, "SIMULATOR_GPUS=gfx90a gfx90a", "LD_LIBRARY_PATH=" + built(t, "lib") + ":" + built(t, "hsa")}, env...)
+	return withSimulatorLog(t, env, args...)
 }
 
 func TestProgramsThroughLLVMsAMDPlugin(t *testing.T) {

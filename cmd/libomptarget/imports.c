@@ -12,20 +12,14 @@ static uintptr_t init_allocator(uintptr_t space, int count, void *traits) {
   return omp_init_allocator(ferry_memory_space(space), count, traits);
 }
 
-static const void *replacement_for(const char *name, const void *own, void *data) {
+static const void *replacement_for(const char *name, const void *own, void *has_cuda_language) {
   if (own) return NULL;
+  if (!strcmp(name, "llvmLaunchKernel")) *(bool *)has_cuda_language = true;
   return strcmp(name, "omp_init_allocator") ? ferry_tasking_routine(name) : (const void *)init_allocator;
 }
 
-void ferry_rebind_imports(const void *address_in_file) { ferry_rebind(address_in_file, replacement_for, NULL); }
-
-static const void *note_launch(const char *name, const void *own, void *found) {
-  if (!own && !strcmp(name, "llvmLaunchKernel")) *(bool *)found = true;
-  return NULL;
-}
-
-bool ferry_has_cuda_language(const void *address_in_file) {
-  bool found = false;
-  ferry_rebind(address_in_file, note_launch, &found);
-  return found;
+bool ferry_rebind_imports(const void *address_in_file) {
+  bool has_cuda_language = false;
+  ferry_rebind(address_in_file, replacement_for, &has_cuda_language);
+  return has_cuda_language;
 }

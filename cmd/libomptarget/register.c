@@ -49,9 +49,9 @@ void __tgt_register_lib(void *descriptor) {
   if (ferry_forked) return;
   __tgt_rtl_init();
   ferry_enter();
-  ferry_check(ferryRegister((uintptr_t)descriptor, ferry_has_cuda_language(descriptor), __kmpc_get_target_offload()));
+  bool has_cuda_language = ferry_rebind_imports(descriptor);
+  ferry_check(ferryRegister((uintptr_t)descriptor, has_cuda_language, __kmpc_get_target_offload()));
   ferry_device_count = (int)ferryDeviceCount();
-  ferry_rebind_imports(descriptor);
   reports_exit = ferryWatchesExit();
   ferry_exit_unwatched = true;
 }

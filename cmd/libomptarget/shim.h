@@ -124,10 +124,8 @@ int ferry_run(struct ferry_call *call);
 void ferry_expand_mappers(struct ferry_call *call, struct ferry_components *components, uint64_t *ends);
 
 // Makes an executable or a library call ferry for the routines of libomp that ferry takes over.
-void ferry_rebind_imports(const void *address_in_file);
-
-// Reports whether a file launches kernels as the CUDA language does.
-bool ferry_has_cuda_language(const void *address_in_file);
+// Returns whether its imports show that it launches kernels as the CUDA language does.
+bool ferry_rebind_imports(const void *address_in_file);
 
 // Runs work that may run the program's code, which may in turn call ferry.
 void ferry_call_out(void (*work)(void *), void *argument);

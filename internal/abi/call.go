@@ -112,7 +112,10 @@ type Shape struct {
 }
 
 // Fallback returns the one among the flags.
-func (s *Shape) Fallback() clang.Fallback { return clang.Fallback(s.Flags >> 2 & 3) }
+func (s *Shape) Fallback() clang.Fallback {
+	const shift, mask = 2, 3
+	return clang.Fallback(s.Flags >> shift & mask)
+}
 
 // NoTeams is Teams[0] for a region without a teams construct.
 const NoTeams = 1<<32 - 1
