@@ -128,12 +128,12 @@ func TestTheAPIOnlyGrows(t *testing.T) {
 
 // A package imports only those of the layers before its own.
 var layers = []string{
-	"devices shadow devices/internal/pool internal/raw internal/settings internal/abi/clang internal/trace/probe " +
-		"internal/testing/yield internal/testing/model internal/launcher/mpi internal/workers internal/loaded " +
+	"devices shadow devices/internal/pool internal/raw internal/descriptor internal/guest/stack internal/guest/overlay internal/settings internal/abi/clang internal/trace/probe " +
+		"internal/testing/yield internal/testing/model internal/launcher/mpi internal/launcher/child internal/workers internal/loaded " +
 		"internal/tools/report/histogram internal/tools/report/units internal/tools/report/stored",
-	"queue devices/drivertest devices/internal/gpumem internal/guest internal/abi internal/launcher/library internal/testing/explore internal/omp/nowait devices/host/internal/controls",
+	"queue devices/drivertest devices/internal/gpumem internal/abi internal/launcher/library internal/testing/explore internal/omp/nowait devices/host/internal/controls",
 	"mapping internal/platform internal/engine/depend internal/testing/fakedevice internal/trace devices/host/internal/kernelrt",
-	"actors devices/host devices/cuda/internal/nvptx internal/tools/event internal/engine/deep",
+	"actors internal/guest devices/host devices/cuda/internal/nvptx internal/tools/event internal/engine/deep",
 	"devices/cuda devices/llvm internal/construct internal/offload internal/tools/info internal/tools/ompt internal/tools/check internal/tools/profile",
 	"internal/platform/all internal/tools/recorder",
 	"internal/omp internal/engine",

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"debug/buildinfo"
 	"errors"
 	"fmt"
@@ -10,11 +11,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
+	"github.com/ferry/ferry/internal/launcher/child"
 	"github.com/ferry/ferry/internal/launcher/library"
 	"github.com/ferry/ferry/internal/launcher/mpi"
 	"github.com/ferry/ferry/internal/settings"
@@ -89,7 +90,7 @@ func (l *launch) environment(program string) []string {
 	if l.bindRanks {
 		added = append(added, fmt.Sprint("OMP_DEFAULT_DEVICE=", l.localRank%countDevices(program)))
 	}
-	return append(slices.DeleteFunc(os.Environ(), func(variable string) bool {
+	return append(slices.DeleteFunc(child.Environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
 		return slices.ContainsFunc(added, func(other string) bool { return strings.HasPrefix(other, name+"=") })
 	}), added...)
@@ -139,19 +140,15 @@ func cannotRun(name string, err error) error {
 	return &exitError{status, fmt.Errorf("cannot run %q: %w", name, err)}
 }
 
-func inherit(command *exec.Cmd, env []string) *exec.Cmd {
-	command.Stdin, command.Stdout, command.Stderr, command.Env = os.Stdin, os.Stdout, os.Stderr, env
-	return command
-}
-
-// statusOf turns the end of a program into the status that a shell would give.
-func statusOf(err error) error {
-	exit, ok := errors.AsType[*exec.ExitError](err)
-	if !ok {
-		return err
+// runToEnd turns the end of a program into the status that a shell would give.
+func runToEnd(program *child.Program, name string) error {
+	switch status, err := program.Run(); {
+	case err != nil:
+		return cannotRun(name, err)
+	case status.Signaled():
+		return &exitError{128 + int(status.Signal()), fmt.Errorf("the program was ended by %s", cmp.Or(unix.SignalName(status.Signal()), status.Signal().String()))}
+	case status.ExitStatus() != 0:
+		return &exitError{status.ExitStatus(), fmt.Errorf("the program exited with %d", status.ExitStatus())}
 	}
-	if status := exit.Sys().(syscall.WaitStatus); status.Signaled() {
-		return &exitError{128 + int(status.Signal()), fmt.Errorf("the program was ended by %s", unix.SignalName(status.Signal()))}
-	}
-	return &exitError{exit.ExitCode(), fmt.Errorf("the program exited with %d", exit.ExitCode())}
+	return nil
 }

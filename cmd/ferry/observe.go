@@ -4,16 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
-	"os/signal"
 	"path/filepath"
 	"slices"
-	"syscall"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
-	"golang.org/x/sys/unix"
 
+	"github.com/ferry/ferry/internal/launcher/child"
 	"github.com/ferry/ferry/internal/settings"
 	"github.com/ferry/ferry/internal/tools/check"
 	"github.com/ferry/ferry/internal/tools/profile"
@@ -126,7 +123,11 @@ func observe[R any, P mergeable[R]](l *launch, args []string, variable string, h
 	if err != nil {
 		return nil, err
 	}
-	outcome := supervise(inherit(&exec.Cmd{Path: path, Args: args}, env))
+	program, err := child.Hold(path, args, env, false)
+	if err != nil {
+		return nil, cannotRun(args[0], err)
+	}
+	outcome := runToEnd(program, args[0])
 	entries, err := os.ReadDir(dir)
 	var paths []string
 	for _, entry := range entries {
@@ -135,26 +136,8 @@ func observe[R any, P mergeable[R]](l *launch, args []string, variable string, h
 		}
 	}
 	if len(paths) == 0 {
-		return nil, errors.Join(err, outcome, errors.New("there is no report, because the program never loaded ferry"))
+		return nil, errors.Join(err, outcome, errors.New("there is no report, because the program never loaded ferry, or was ended before it had used a device"))
 	}
 	sum, _, err := merge[R, P](paths, header)
 	return sum, errors.Join(outcome, err)
-}
-
-// supervise outlives the program. A terminal sends it SIGINT too, and other signals are passed on.
-func supervise(command *exec.Cmd) error {
-	signals := make(chan os.Signal, 4)
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
-	defer signal.Stop(signals)
-	if err := command.Start(); err != nil {
-		return cannotRun(command.Args[0], err)
-	}
-	go func() {
-		for s := range signals {
-			if _, noTerminal := unix.IoctlGetInt(0, unix.TIOCGPGRP); s != syscall.SIGINT || noTerminal != nil {
-				_ = command.Process.Signal(s)
-			}
-		}
-	}()
-	return statusOf(command.Wait())
 }

@@ -1,9 +1,9 @@
 package main
 
 import (
-	"syscall"
-
 	"github.com/spf13/cobra"
+
+	"github.com/ferry/ferry/internal/launcher/child"
 )
 
 func runCommand() *cobra.Command {
@@ -33,5 +33,5 @@ func (l *launch) become(args []string) error {
 	if err != nil {
 		return err
 	}
-	return cannotRun(args[0], syscall.Exec(path, args, env))
+	return cannotRun(args[0], child.Become(path, args, env))
 }

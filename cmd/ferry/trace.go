@@ -4,9 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
+	"github.com/ferry/ferry/internal/launcher/child"
 	"github.com/ferry/ferry/internal/launcher/library"
 	"github.com/ferry/ferry/internal/trace"
 )
@@ -56,26 +57,23 @@ func (o *traceOptions) run(args []string) (err error) {
 	if err = o.prepare(); err != nil {
 		return err
 	}
-	var child *heldProgram
+	var program *child.Program
 	if len(args) > 0 {
-		if child, err = o.hold(args); err != nil {
+		if program, err = o.hold(args); err != nil {
 			return err
 		}
-		defer child.abandon()
 	}
 	tracer, err := trace.Attach(o.Options)
 	if err != nil {
 		return err
 	}
 	interrupts, ended := make(chan os.Signal, 1), make(chan error, 1)
-	signal.Notify(interrupts, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
-	go func() {
-		if child != nil {
-			ended <- child.release()
-		} else {
-			ended <- awaitProcess(o.PID)
-		}
-	}()
+	if program != nil {
+		go func() { ended <- runToEnd(program, args[0]) }()
+	} else {
+		signal.Notify(interrupts, slices.DeleteFunc([]os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP}, signal.Ignored)...)
+		go func() { ended <- awaitProcess(o.PID) }()
+	}
 	var outcome error
 	for ticks, waiting := time.Tick(o.interval), true; waiting; {
 		select {
@@ -106,13 +104,8 @@ func awaitProcess(pid int) error {
 	return fmt.Errorf("wait for process %d: %w", pid, err)
 }
 
-// A heldProgram has its process number, and starts once the tracer is attached to that.
-type heldProgram struct {
-	command *exec.Cmd
-	gate    *os.File
-}
-
-func (o *traceOptions) hold(args []string) (*heldProgram, error) {
+// hold gives the program its process number. It starts once the tracer is attached to that.
+func (o *traceOptions) hold(args []string) (*child.Program, error) {
 	path, err := findProgram(args[0])
 	if err != nil {
 		return nil, err
@@ -126,24 +119,10 @@ func (o *traceOptions) hold(args []string) (*heldProgram, error) {
 	if err != nil {
 		return nil, err
 	}
-	wait, gate, err := os.Pipe()
+	program, err := child.Hold(path, args, env, true)
 	if err != nil {
-		return nil, err
+		return nil, cannotRun(args[0], err)
 	}
-	defer func() { _ = wait.Close() }()
-	command := inherit(exec.Command("/bin/sh", append([]string{"-c", `read -r go <&3 && exec "$@" 3<&-`, "sh", path}, args[1:]...)...), env)
-	command.ExtraFiles = []*os.File{wait}
-	if err = command.Start(); err != nil {
-		return nil, err
-	}
-	o.PID, o.Files = command.Process.Pid, []string{filepath.Clean(path), runtime}
-	return &heldProgram{command, gate}, nil
+	o.PID, o.Files = program.PID, []string{filepath.Clean(path), runtime}
+	return program, nil
 }
-
-func (p *heldProgram) release() error {
-	_, err := p.gate.WriteString("go\n")
-	return errors.Join(err, statusOf(p.command.Wait()))
-}
-
-// abandon ends a program that has not been released, and leaves any other running.
-func (p *heldProgram) abandon() { _ = p.gate.Close() }
