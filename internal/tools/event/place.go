@@ -76,7 +76,7 @@ func (l *Lines) Of(p Place) Line {
 }
 
 func (l *Lines) find(address uint64) Line {
-	maps, _ := os.ReadFile("/proc/self/maps")
+	maps, _ := os.ReadFile("/proc/thread-self/maps") // the process's own is empty once its main thread has ended
 	for text := range strings.Lines(string(maps)) {
 		var begin, end, offset uint64
 		var access string

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/descriptor"
 	"github.com/ferry/ferry/internal/settings"
 	"github.com/ferry/ferry/internal/tools/check"
 	"github.com/ferry/ferry/internal/tools/event"
@@ -72,7 +73,7 @@ func Start(process Process) *Recorder {
 		r.Observers = append(r.Observers, r.profiler)
 	}
 	if process.Timeline != "" {
-		if file, err := os.Create(process.Timeline); err != nil {
+		if file, err := descriptor.CreateLog(process.Timeline); err != nil {
 			r.warn(fmt.Errorf("LIBOMPTARGET_PROFILE is ignored: %w", err))
 		} else {
 			r.timeline = profile.NewTimeline(file)
