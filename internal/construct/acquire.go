@@ -116,13 +116,16 @@ func (c *Construct) allocate(item int, e *mapping.Entry, origin *mapping.Origin)
 	if c.Site != nil {
 		return c.allocateObserved(item, e, origin)
 	}
-	_, err := c.allocateBlock(item, e, origin)
+	_, err := c.allocateBlock(item, e, origin, false)
 	return err
 }
 
-func (c *Construct) allocateBlock(item int, e *mapping.Entry, origin *mapping.Origin) (first devices.Addr, _ error) {
+func (c *Construct) allocateBlock(item int, e *mapping.Entry, origin *mapping.Origin, isExact bool) (first devices.Addr, _ error) {
 	it := &c.list.Items[item]
 	size, offset := mapping.Block(it.Base, it.Range)
+	if isExact {
+		size = offset + it.Range.Size()
+	}
 	base := uint64(it.Base | devices.MaxAlign)
 	block, err := c.lane.AllocStaggered(size, base&-base)
 	if err != nil {

@@ -47,7 +47,8 @@ func (c *Construct) allocateObserved(item int, entry *mapping.Entry, origin *map
 	host := c.list.Items[item].Range
 	e := &event.Event{Kind: event.Allocate, Name: origin.String(), Host: host, Size: host.Size(), Entry: entry}
 	return c.Site.During(e, func() (err error) {
-		e.Device, err = c.allocateBlock(item, entry, origin)
+		_, e.Padding = mapping.Block(c.list.Items[item].Base, host)
+		e.Device, err = c.allocateBlock(item, entry, origin, e.IsExact)
 		return err
 	})
 }

@@ -43,7 +43,7 @@ func TestACopyWorksBetweenAnyTwoPlaces(t *testing.T) {
 		if d == nil {
 			return hostBytes(t, runs*stride)
 		}
-		block, err := thread.Alloc(d, DeviceMemory, runs*stride)
+		block, err := thread.Alloc(d, DeviceMemory, runs*stride, false)
 		require.NoError(t, err)
 		return uint64(block)
 	}

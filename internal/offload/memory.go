@@ -20,8 +20,9 @@ const (
 
 // A block is one result of Alloc.
 type block struct {
-	kind Memory
-	size uint64 // as the program asked
+	kind    Memory
+	isExact bool
+	size    uint64 // as the program asked
 }
 
 type blocks = probe.Registry[devices.Addr, block]
@@ -33,11 +34,16 @@ const (
 	staggerStep = 256 // so a large block keeps the alignment of cudaMalloc
 )
 
-func (b block) aligned() uint64 { return (b.size + blockAlign - 1) &^ (blockAlign - 1) }
+func (b block) aligned() uint64 {
+	if b.isExact {
+		return b.size
+	}
+	return (b.size + blockAlign - 1) &^ (blockAlign - 1)
+}
 
-// Alloc returns memory that the program frees by its address alone.
-func (t *Thread) Alloc(d *Device, kind Memory, size uint64) (address devices.Addr, err error) {
-	b := block{kind, size}
+// Alloc returns memory that the program frees by its address alone. isExact is that of event.Event.
+func (t *Thread) Alloc(d *Device, kind Memory, size uint64, isExact bool) (address devices.Addr, err error) {
+	b := block{kind, isExact, size}
 	switch native, isNative := d.Driver.(devices.HostMemory); {
 	case isNative && kind == PinnedMemory:
 		address, err = native.AllocPinned(size)

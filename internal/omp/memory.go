@@ -26,7 +26,7 @@ func (r *Runtime) Alloc(caller Caller, kind offload.Memory, size uint64, number 
 	}
 	e := &event.Event{Kind: event.Allocate, Size: size}
 	err = r.site(caller, routine, d).During(e, func() (err error) {
-		e.Device, err = r.thread(caller.Thread).Alloc(d, kind, size)
+		e.Device, err = r.thread(caller.Thread).Alloc(d, kind, size, e.IsExact)
 		return err
 	})
 	if errors.Is(err, devices.ErrOutOfMemory) {

@@ -86,6 +86,9 @@ type Event struct {
 	Size   uint64
 	Entry  *mapping.Entry
 
+	IsExact bool   // an observer of Allocate sets this to have the block end where the data does
+	Padding uint64 // the bytes of the block that come before Device
+
 	Source       devices.Addr
 	SourceDevice int
 	Launch       *devices.Launch
