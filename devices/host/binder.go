@@ -21,6 +21,7 @@ type binder struct {
 	hosts     hostFile // the host's libomp
 	lacked    string   // the first import that ferry's runtime lacks
 	hostCall  string   // the first import that is host code, from a library that uses libomp
+	isWatched bool     // for races
 	err       error
 }
 
@@ -30,6 +31,7 @@ func (b *binder) findHostCall(o *object) {
 	if slices.ContainsFunc(o.symbols, func(s elf.Symbol) bool { return s.Name == "__kmpc_target_init" }) {
 		return // flang's kernels run only on ferry's runtime
 	}
+	b.isWatched = b.Sanitizer != nil && b.Sanitizer.FindsRaces()
 	for _, needed := range o.needed {
 		library := libraryNamed(needed)
 		if library.record == nil || library == b.hosts || library.find(libompsMark) != b.hosts || library.exports("__tgt_register_lib") {
@@ -47,13 +49,14 @@ func (b *binder) findHostCall(o *object) {
 
 func (b *binder) bind(name string) uintptr {
 	routine, traits := kernelrt.Routine(name, b.device)
-	if routine != 0 && (b.hostCall == "" || traits == 0) { // the device's number has no trait
+	sharesLibomp := b.hostCall != "" || b.isWatched
+	if routine != 0 && (!sharesLibomp || traits == 0) { // the device's number has no trait
 		b.image.traits |= traits
 		return routine
 	}
 	if !b.hosts.exports(name) {
 		return b.image.importFrom(b.libraries, name)
-	} else if b.hostCall != "" || kernelrt.IsStateless(name) {
+	} else if sharesLibomp || kernelrt.IsStateless(name) {
 		return 0
 	}
 	b.lacked = cmp.Or(b.lacked, name)
@@ -74,6 +77,9 @@ func (b *binder) finish(o *object) error {
 	switch {
 	case o.symbols == nil:
 		b.Log(b.device, "Kernels of this image run on the host's libomp: its symbols cannot be read")
+		return nil
+	case b.isWatched:
+		b.Log(b.device, "Kernels of this image run on the host's libomp: ThreadSanitizer can follow its threads")
 		return nil
 	case b.hostCall != "":
 		b.image.traits |= abi.CallsHostLibrary

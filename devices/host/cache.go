@@ -53,13 +53,13 @@ func (c *cache) Alloc(size uint64) (devices.Addr, error) {
 func (c *cache) Free(block devices.Addr, size uint64) {
 	block, class := unstagger(block, size), pool.Class(size)
 	if size > maxCachedBlock {
-		c.heap.freeLarge(block, class)
+		c.heap.freeLarge(block)
 		return
 	}
 	free := &c.classes[class]
 	if len(free.current) == cap(free.current) {
 		if len(free.spare) > 0 {
-			c.heap.free[class].Push(free.spare)
+			c.heap.putBatch(class, free.spare)
 			free.spare = nil
 		}
 		if free.current, free.spare = free.spare, free.current; free.current == nil {
@@ -74,7 +74,7 @@ func (c *cache) flush() {
 		free := &c.classes[class]
 		for _, batch := range [][]devices.Addr{free.current, free.spare} {
 			if len(batch) > 0 {
-				c.heap.free[class].Push(batch)
+				c.heap.putBatch(class, batch)
 			}
 		}
 		free.current, free.spare = nil, nil

@@ -3,6 +3,7 @@ package host
 import (
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"unsafe"
 
@@ -16,33 +17,100 @@ import (
 
 const (
 	arenaSize = 4 << 20
-	// maxIdleLarge bounds the large blocks that are kept for reuse. A fresh block
-	// costs its page faults, which take longer than the copy into it.
-	maxIdleLarge = 2 << 30
+	// nearClasses span a doubling. A large block serves a request that is so much smaller.
+	nearClasses = 4
 )
 
-// A heap is one device's memory. Small blocks are carved from arenas and stay
-// with their class; a large block is a mapping of its own.
+// A heap is the memory of some devices, so that what one has freed serves the others. Small blocks are
+// carved from arenas; a large block is a mapping of its own. idle.go decides what goes back to the system.
 type heap struct {
-	free      [classCount]pool.Stack[[]devices.Addr]
+	keeps int64 // the idle bytes, or followsUse
+
+	shelves   [classCount]shelf
 	arena     atomic.Pointer[arena]
+	mappings  probe.Registry[devices.Addr, *mapping]
+	mapped    atomic.Int64
 	idleLarge atomic.Int64
-	mappings  probe.Registry[devices.Addr, uint64]
+	ceiling   int64 // of idleLarge
+	willAge   atomic.Bool
+
+	upkeep sync.Mutex // guards the rest. An allocation waits for it only when the system has refused one
+	users  int
+	peak   int64 // the most bytes that have been in use of late
+	swept  int64 // the idle bytes of small blocks that the last sweep left
 }
 
-type arena struct {
-	base devices.Addr
-	used atomic.Uint64
+type mapping struct {
+	base   devices.Addr
+	size   uint64
+	class  int           // of a large block; 0 for an arena
+	carved atomic.Uint64 // of an arena
 }
 
-func newHeap() *heap { return &heap{mappings: probe.NewRegistry[devices.Addr, uint64]("host pages")} }
+type arena = mapping
+
+// A shelf holds the idle blocks of one class, in batches.
+type shelf struct {
+	batches pool.Stack[[]devices.Addr]
+	count   atomic.Int64
+	fewest  atomic.Int64 // roughly, since the heap last aged
+}
+
+func (s *shelf) put(batch []devices.Addr) {
+	s.count.Add(int64(len(batch)))
+	s.batches.Push(batch)
+}
+
+func (s *shelf) take() []devices.Addr {
+	batch := s.batches.Pop()
+	if batch != nil {
+		if left := s.count.Add(-int64(len(batch))); left < s.fewest.Load() {
+			s.fewest.Store(left)
+		}
+	}
+	return batch
+}
+
+func newHeap(keeps int64) *heap {
+	return &heap{keeps: keeps, mappings: probe.NewRegistry[devices.Addr, *mapping]("host pages")}
+}
+
+func (h *heap) open() {
+	h.upkeep.Lock()
+	defer h.upkeep.Unlock()
+	if h.users++; h.users == 1 {
+		h.ceiling = h.idleCeiling()
+	}
+}
+
+// close releases all the memory once the last device has closed.
+func (h *heap) close() (err error) {
+	h.upkeep.Lock()
+	defer h.upkeep.Unlock()
+	if h.users--; h.users > 0 {
+		return nil
+	}
+	h.mappings.Range(func(_ devices.Addr, m *mapping) bool {
+		err = errors.Join(err, h.unmap(m))
+		return true
+	})
+	for class := range h.shelves {
+		for h.shelves[class].take() != nil {
+			continue
+		}
+	}
+	h.arena.Store(nil)
+	h.idleLarge.Store(0)
+	h.peak, h.swept = 0, 0
+	return err
+}
 
 func (h *heap) takeBatch(class int) ([]devices.Addr, error) {
-	if batch := h.free[class].Pop(); batch != nil {
+	if batch := h.shelves[class].take(); batch != nil {
 		return batch, nil
 	}
-	size, batch := spaceFor(pool.ClassSize(class)), make([]devices.Addr, batchLen(class))
-	span, err := h.carve((size*uint64(len(batch)) + devices.MaxAlign - 1) &^ (devices.MaxAlign - 1))
+	size, batch := spaceOf(class), make([]devices.Addr, batchLen(class))
+	span, err := h.carve((size*uint64(len(batch)) + page - 1) &^ (page - 1))
 	if err != nil {
 		return nil, err
 	}
@@ -52,83 +120,98 @@ func (h *heap) takeBatch(class int) ([]devices.Addr, error) {
 	return batch, nil
 }
 
+func (h *heap) putBatch(class int, batch []devices.Addr) {
+	h.shelves[class].put(batch)
+	h.ageLater()
+}
+
 func (h *heap) carve(size uint64) (devices.Addr, error) {
 	for {
 		current := h.arena.Load()
 		if current != nil {
-			if end := current.used.Add(size); end <= arenaSize {
-				return current.base + devices.Addr(end-size), nil
+			if begin := current.carved.Load(); begin+size <= arenaSize {
+				if current.carved.CompareAndSwap(begin, begin+size) {
+					return current.base + devices.Addr(begin), nil
+				}
+				continue
 			}
 		}
 		// The first arena has small pages, so a small program stays small.
-		base, err := h.mapPages(arenaSize, current != nil)
-		if err != nil {
+		fresh := &arena{size: arenaSize}
+		fresh.carved.Store(size)
+		if err := h.mapPages(fresh, current != nil); err != nil {
 			return 0, err
 		}
-		if !h.arena.CompareAndSwap(current, &arena{base: base}) {
-			_ = h.unmap(base)
+		if h.arena.CompareAndSwap(current, fresh) {
+			return fresh.base, nil
 		}
+		_ = h.unmap(fresh)
 	}
 }
 
 func (h *heap) allocLarge(class int) (devices.Addr, error) {
-	if batch := h.free[class].Pop(); batch != nil {
-		h.idleLarge.Add(-int64(pool.ClassSize(class)))
-		return batch[0], nil
+	for larger := class; larger <= class+nearClasses && larger < classCount; larger++ {
+		if block := h.takeLarge(larger); block != 0 {
+			return block, nil
+		}
 	}
-	return h.mapPages(spaceFor(pool.ClassSize(class)), true)
+	// An array that has grown will not want its old block, and if it does, the new one serves.
+	for smaller := class - 1; smaller >= max(class-nearClasses, cachedClasses) && !h.dropLarge(smaller); {
+		smaller--
+	}
+	fresh := &mapping{size: spaceOf(class), class: class}
+	err := h.mapPages(fresh, true)
+	return fresh.base, err
 }
 
-func (h *heap) freeLarge(block devices.Addr, class int) {
-	size := int64(pool.ClassSize(class))
-	if size > maxIdleLarge {
-		_ = h.unmap(block)
+func (h *heap) takeLarge(class int) devices.Addr {
+	batch := h.shelves[class].take()
+	if batch == nil {
+		return 0
+	}
+	h.idleLarge.Add(-int64(spaceOf(class)))
+	return batch[0]
+}
+
+func (h *heap) freeLarge(block devices.Addr) {
+	m, _ := h.mappings.Load(block)
+	if int64(m.size) > h.ceiling {
+		_ = h.unmap(m)
 		return
 	}
-	h.trim(maxIdleLarge - size)
-	h.idleLarge.Add(size)
-	h.free[class].Push([]devices.Addr{block})
+	h.trim(h.ceiling - int64(m.size))
+	h.idleLarge.Add(int64(m.size))
+	h.putBatch(m.class, []devices.Addr{block})
 }
 
-// trim returns idle large blocks to the system until at most limit bytes remain.
-func (h *heap) trim(limit int64) (trimmed bool) {
-	for class := classCount - 1; class >= cachedClasses && h.idleLarge.Load() > limit; {
-		if batch := h.free[class].Pop(); batch == nil {
-			class--
-		} else {
-			h.idleLarge.Add(-int64(pool.ClassSize(class)))
-			_ = h.unmap(batch[0])
-			trimmed = true
-		}
-	}
-	return trimmed
-}
-
-func (h *heap) mapPages(size uint64, huge bool) (devices.Addr, error) {
-	pages, err := unix.MmapPtr(-1, 0, nil, uintptr(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+func (h *heap) mapPages(m *mapping, huge bool) error {
+	h.makeRoom(int64(m.size))
+	pages, err := mapAnonymous(m.size)
 	if err != nil {
-		if h.trim(0) {
-			return h.mapPages(size, huge)
+		h.releaseIdle()
+		pages, err = mapAnonymous(m.size)
+	}
+	if err != nil {
+		if limit, name := memoryLimit(); name != "" {
+			err = fmt.Errorf("%w; %s is %d", err, name, limit>>10)
 		}
-		return 0, fmt.Errorf("%w: the system refused %d bytes: %w", devices.ErrOutOfMemory, size, err)
+		return fmt.Errorf("%w: the system refused %d bytes: %w", devices.ErrOutOfMemory, m.size, err)
 	}
-	base := devices.Addr(uintptr(pages))
+	m.base = devices.Addr(uintptr(pages))
 	if huge {
-		preferHugePages(raw.Bytes(base, size))
+		preferHugePages(raw.Bytes(m.base, m.size))
 	}
-	h.mappings.Store(base, size)
-	return base, nil
+	h.mapped.Add(int64(m.size))
+	h.mappings.Store(m.base, m)
+	return nil
 }
 
-func (h *heap) unmap(base devices.Addr) error {
-	size, _ := h.mappings.Delete(base)
-	return unix.MunmapPtr(unsafe.Pointer(raw.Pointer[byte](base)), uintptr(size))
+func mapAnonymous(size uint64) (unsafe.Pointer, error) {
+	return unix.MmapPtr(-1, 0, nil, uintptr(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
 }
 
-func (h *heap) close() (err error) {
-	h.mappings.Range(func(base devices.Addr, _ uint64) bool {
-		err = errors.Join(err, h.unmap(base))
-		return true
-	})
-	return err
+func (h *heap) unmap(m *mapping) error {
+	h.mappings.Delete(m.base)
+	h.mapped.Add(-int64(m.size))
+	return unix.MunmapPtr(unsafe.Pointer(raw.Pointer[byte](m.base)), uintptr(m.size))
 }

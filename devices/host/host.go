@@ -16,11 +16,13 @@ import (
 
 const usualDevices = 4
 
-// Drivers returns the usual host devices. There are four, as with LLVM.
-func Drivers() []devices.Driver {
-	var drivers []devices.Driver
-	for index := range usualDevices {
-		drivers = append(drivers, New(index))
+// Drivers returns the usual host devices. There are four, as with LLVM. What one frees
+// serves the others, and their memory is released when the last of them closes.
+func Drivers() []devices.Driver { return newDrivers(usualDevices, newHeap(followsUse), imageStore{}) }
+
+func newDrivers(count int, shared *heap, images imageStore) (drivers []devices.Driver) {
+	for index := range count {
+		drivers = append(drivers, &driver{index: index, heap: shared, images: images})
 	}
 	return drivers
 }
@@ -33,13 +35,20 @@ type Runner interface {
 }
 
 type driver struct {
-	index       int
-	heap        *heap
-	imageFolder string // if images are to be files that stay
+	index  int
+	heap   *heap
+	images imageStore
+}
+
+// An imageStore says where images are kept for the tools that read their symbols. The zero one keeps them in memory.
+type imageStore struct {
+	folder      string
+	isTemporary bool // a file is removed from the folder once it is loaded
+	holdsAll    bool // every image keeps its descriptor
 }
 
 // New returns the driver of the host device with the given index.
-func New(index int) devices.Driver { return &driver{index: index} }
+func New(index int) devices.Driver { return &driver{index: index, heap: newHeap(followsUse)} }
 
 func (d *driver) Info() devices.Info {
 	return devices.Info{
@@ -49,7 +58,7 @@ func (d *driver) Info() devices.Info {
 }
 
 func (d *driver) Open() error {
-	d.heap = newHeap()
+	d.heap.open()
 	return nil
 }
 
@@ -58,7 +67,7 @@ func (d *driver) NewQueue() (devices.Queue, error) { return &hostQueue{cache{hea
 func (d *driver) Close() error { return d.heap.close() }
 
 // ReleaseIdleMemory implements platform.Pausing.
-func (d *driver) ReleaseIdleMemory() { d.heap.trim(0) }
+func (d *driver) ReleaseIdleMemory() { d.heap.releaseIdle() }
 
 // TeamMemoryLimit implements platform.TeamMemory. A team's memory comes from the heap, so any size that a launch can ask for fits.
 func (d *driver) TeamMemoryLimit() uint32 { return math.MaxUint32 }

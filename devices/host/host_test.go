@@ -30,7 +30,7 @@ func TestEachSizeGetsTheSmallestClassThatHoldsIt(t *testing.T) {
 }
 
 func openDriver(t *testing.T) *driver {
-	d := &driver{}
+	d := New(0).(*driver)
 	require.NoError(t, d.Open())
 	t.Cleanup(func() {
 		assert.NoError(t, d.Close())
@@ -48,21 +48,6 @@ func TestBlocksFreedOnOneQueueServeAnother(t *testing.T) {
 		consumer.Free(block, 1024)
 	}
 	assert.Equal(t, 1, d.heap.mappings.Size(), "one arena is enough")
-}
-
-func TestIdleLargeBlocksAreReusedAndBounded(t *testing.T) {
-	d := openDriver(t)
-	q := drivertest.NewQueue(t, d)
-	for size := uint64(256 << 20); size <= 1<<30; size += 128 << 20 {
-		block, err := q.Alloc(size)
-		require.NoError(t, err)
-		q.Free(block, size)
-		again, err := q.Alloc(size)
-		require.NoError(t, err)
-		assert.Equal(t, block, again)
-		q.Free(again, size)
-		assert.LessOrEqual(t, d.heap.idleLarge.Load(), int64(maxIdleLarge))
-	}
 }
 
 func TestArraysOfOneSizeBeginInDifferentCacheLines(t *testing.T) {

@@ -14,12 +14,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"os"
-	"strings"
-	"sync/atomic"
 	"unsafe"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/devices/host/internal/kernelrt"
@@ -27,59 +22,31 @@ import (
 
 // An image is one instance of an ELF shared object.
 type image struct {
-	handle unsafe.Pointer
-	file   *os.File
+	handle      unsafe.Pointer
+	releaseFile func() error
 }
 
-// loads makes each image's path unique: the dynamic loader takes two objects
-// with one path for the same, and a program may close our descriptors.
-var loads atomic.Uint64
-
 func (d *driver) Load(contents []byte) (devices.Image, error) {
-	im, err := loadImage(contents, d.imageFolder)
+	im, err := d.images.load(contents)
 	if err != nil {
 		return nil, err
 	}
 	return im, nil
 }
 
-// createFile makes a file in memory, which leaves nothing behind however the process ends. A profiler
-// reads its symbols after that end, so with a folder the file is a real one, and stays.
-func createFile(folder string) (*os.File, error) {
-	if folder != "" {
-		return os.CreateTemp(folder, "ferry-image-*.so")
-	}
-	fd, err := unix.MemfdCreate("ferry-image", unix.MFD_CLOEXEC)
-	return os.NewFile(uintptr(fd), "image"), err
-}
-
-func loadImage(contents []byte, folder string) (*image, error) {
-	file, err := createFile(folder)
-	if err != nil {
-		return nil, fmt.Errorf("create a file for the image: %w", err)
-	}
-	im := &image{file: file}
-	if _, err = file.Write(contents); err == nil {
-		err = im.open(int(file.Fd()))
-	}
-	if err != nil {
-		return nil, errors.Join(err, im.file.Close())
+func (s imageStore) load(contents []byte) (im *image, err error) {
+	im = new(image)
+	if im.releaseFile, err = s.withFile(contents, im.open); err != nil {
+		return nil, err
 	}
 	return im, nil
 }
 
-func (im *image) open(fd int) error {
-	// The path holds the process number, so that a debugger can open it too.
-	serial := strings.NewReplacer("0", "/", "1", "./").Replace(fmt.Sprintf("%b", loads.Add(1)))
-	self, err := os.Readlink("/proc/self")
-	if err != nil {
-		return fmt.Errorf("images are loaded through /proc: %w", err)
-	}
-	path := C.CString(fmt.Sprintf("/proc/%s/fd/%s%d", self, serial, fd))
-	defer C.free(unsafe.Pointer(path))
-
+func (im *image) open(path string) error {
+	cPath := C.CString(path)
+	defer C.free(unsafe.Pointer(cPath))
 	var problem [512]C.char
-	if im.handle = C.ferry_open_image(path, &problem[0], C.size_t(len(problem))); im.handle == nil {
+	if im.handle = C.ferry_open_image(cPath, &problem[0], C.size_t(len(problem))); im.handle == nil {
 		return errors.New(C.GoString(&problem[0]))
 	}
 	return nil
@@ -144,9 +111,9 @@ func (im *image) Variable(name string) (devices.Addr, error) {
 
 func (im *image) Unload() error {
 	if C.ferry_close_image(im.handle) != 0 {
-		return errors.Join(errors.New("the dynamic loader could not close the image"), im.file.Close())
+		return errors.Join(errors.New("the dynamic loader could not close the image"), im.releaseFile())
 	}
-	return im.file.Close()
+	return im.releaseFile()
 }
 
 // A function is a kernel in an image.

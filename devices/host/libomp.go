@@ -49,7 +49,7 @@ func copyLibomp(p *processors) (*image, error) {
 	if err = bindToItself(contents); err != nil {
 		return nil, err
 	}
-	return loadImage(contents, p.imageFolder)
+	return p.images.load(contents)
 }
 
 // libompsEnvironment has only what cannot be set for each kernel. The copy must not bind

@@ -1,9 +1,9 @@
 package host
 
 import (
+	"cmp"
 	"debug/elf"
 	"errors"
-	"os"
 	"sync"
 
 	"github.com/ferry/ferry/devices"
@@ -23,10 +23,11 @@ func init() {
 // processors is the platform of the host devices.
 type processors struct {
 	*platform.Process
-	count       int
-	onlyLibomp  bool
-	imageFolder string // if images are to be files
-	controls    func(device int) controls.Device
+	count      int
+	idleBytes  int64
+	onlyLibomp bool
+	images     imageStore
+	controls   func(device int) controls.Device
 
 	configured sync.Map // the numbers of the devices that have their controls
 	libomp     privateLibomp
@@ -37,14 +38,17 @@ const maxDevices = 64
 func newPlatform(process *platform.Process) platform.Platform {
 	r := process.Settings
 	p := &processors{
-		Process:     process,
-		count:       r.Integer("FERRY_HOST_DEVICES", "the number of host devices", usualDevices, 0, maxDevices),
-		onlyLibomp:  r.Word("FERRY_KERNEL_RUNTIME", "whose threads a host device's kernels have", "ferry", "libomp") == "libomp",
-		imageFolder: r.Text("FERRY_IMAGE_DIR", "a folder in which to leave the images of host devices, for profilers"),
-		controls:    controls.Read(r),
+		Process:    process,
+		count:      r.Integer("FERRY_HOST_DEVICES", "the number of host devices", usualDevices, 0, maxDevices),
+		idleBytes:  r.Size("FERRY_IDLE_MEMORY", "the freed memory that the host devices keep, such as 4GiB; auto follows what is in use"),
+		onlyLibomp: r.Word("FERRY_KERNEL_RUNTIME", "whose threads a host device's kernels have", "ferry", "libomp") == "libomp",
+		images:     imageStore{folder: r.Text("FERRY_IMAGE_DIR", "a folder in which to leave the images of host devices, for profilers")},
+		controls:   controls.Read(r),
 	}
-	if p.imageFolder == "" && r.Getenv("PERF_BUILDID_DIR") != "" { // perf sets it for the program that it starts
-		p.imageFolder = os.TempDir()
+	// perf sets its variable for the program that it starts. valgrind reads a file as it is loaded, and the sanitizers at an error.
+	p.images.holdsAll = process.Sanitizer != nil
+	if underPerf := r.Getenv("PERF_BUILDID_DIR") != ""; p.images.folder == "" && (underPerf || process.Sanitizer != nil) {
+		p.images.folder, p.images.isTemporary = cmp.Or(r.Getenv("TMPDIR"), "/tmp"), !underPerf
 	}
 	return p
 }
@@ -53,12 +57,13 @@ func (*processors) Takes(image []byte) bool               { return abi.MachineOf
 func (*processors) Fit([]byte, devices.Info) (int, error) { return 1, nil }
 func (*processors) UnloadsAtExit([]byte) bool             { return false }
 
-func (p *processors) Drivers() (drivers []devices.Driver, _ error) {
+func (p *processors) Drivers() ([]devices.Driver, error) {
 	if p.count == 0 {
 		return nil, errors.New("FERRY_HOST_DEVICES is 0")
 	}
-	for index := range p.count {
-		drivers = append(drivers, &driver{index: index, imageFolder: p.imageFolder})
+	drivers := newDrivers(p.count, newHeap(p.idleBytes), p.images)
+	for i := 0; p.Sanitizer != nil && i < len(drivers); i++ {
+		drivers[i] = sanitized(drivers[i].(*driver), p.Sanitizer)
 	}
 	return drivers, nil
 }

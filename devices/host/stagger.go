@@ -1,6 +1,9 @@
 package host
 
-import "github.com/ferry/ferry/devices"
+import (
+	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/devices/internal/pool"
+)
 
 // Arrays that all begin at the same place in their pages compete for one set of each cache, and a load from one
 // waits for a store to another. That made a loop over 32 of them take three times as long as on LLVM. So a
@@ -11,12 +14,13 @@ const (
 	cacheLine    = 64
 )
 
-// spaceFor returns the bytes that a block of a class with the given size takes.
-func spaceFor(classSize uint64) uint64 {
-	if classSize < minStaggered {
-		return classSize
+// spaceOf returns the bytes that a block of the class takes.
+func spaceOf(class int) uint64 {
+	size := pool.ClassSize(class)
+	if size < minStaggered {
+		return size
 	}
-	return classSize + page
+	return size + page
 }
 
 // Stagger is for queue.Lane.AllocStaggered. The golden ratio spreads evenly spaced blocks over the page.

@@ -58,6 +58,8 @@ type Process struct {
 	// CallOut, if not 0, is a C function with two arguments that calls the first with the second.
 	// Work that may run the program's code goes through it, as that code may call ferry.
 	CallOut uintptr
+	// Sanitizer is nil unless one is watching the program.
+	Sanitizer Sanitizer
 }
 
 var kinds []Kind

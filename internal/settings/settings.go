@@ -2,11 +2,14 @@
 package settings
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/dustin/go-humanize"
 )
 
 // By these, ferry check and ferry profile switch their parts of the library on. They are not for users.
@@ -29,7 +32,6 @@ type Settings struct {
 	AttachAlways  bool
 	Info          int
 	Timeline      string
-	LibompDefers  bool
 }
 
 // A Setting describes one variable.
@@ -51,8 +53,8 @@ func Read(lookup func(name string) string) (Settings, *Reader) {
 		AttachAlways:  r.Boolean("LIBOMPTARGET_TREAT_ATTACH_AUTO_AS_ALWAYS", "attach pointers even when both ends are already mapped", false),
 		Info:          r.Integer("LIBOMPTARGET_INFO", "a mask of what to log; -1 is everything", 0, -1, math.MaxUint32),
 		Timeline:      r.Text("LIBOMPTARGET_PROFILE", "a file for a timeline of all the work"),
-		LibompDefers:  r.Word("FERRY_NOWAIT", "who runs the directives that have nowait", "ferry", "libomp") == "libomp",
 	}
+	r.Word("FERRY_NOWAIT", "who runs the directives that have nowait", "ferry", "libomp") // the shim acts on it, before Go starts
 	return s, r
 }
 
@@ -84,6 +86,29 @@ func (r *Reader) Integer(name, meaning string, unset, least, most int) int {
 // Boolean returns a variable's value, or unset.
 func (r *Reader) Boolean(name, meaning string, unset bool) bool {
 	return read(r, name, meaning, unset, Truth)
+}
+
+// Size returns the bytes that a variable gives with or without a unit, or -1 if it is unset or "auto".
+func (r *Reader) Size(name, meaning string) int64 {
+	return int64(read(r, name, meaning, -1, func(text string) (size, error) {
+		if text == "auto" {
+			return -1, nil
+		}
+		bytes, err := humanize.ParseBytes(text)
+		if err != nil || bytes > math.MaxInt64 {
+			return 0, errors.New("expected auto, or a size such as 512MiB")
+		}
+		return size(bytes), nil
+	}))
+}
+
+type size int64
+
+func (s size) String() string {
+	if s < 0 {
+		return "auto"
+	}
+	return humanize.IBytes(uint64(s))
 }
 
 func read[T any](r *Reader, name, meaning string, value T, parse func(string) (T, error)) T {
