@@ -1,6 +1,9 @@
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
 
 #include "workers.h"
 
@@ -14,8 +17,24 @@ void ferry_die(const char *format, ...) {
   abort();
 }
 
+void ferry_die_of_limit(const char *refused, int error) {
+  static const struct {
+    int resource;
+    char flag;
+    rlim_t unit;
+  } limits[] = {{RLIMIT_AS, 'v', 1024}, {RLIMIT_DATA, 'd', 1024}, {RLIMIT_NPROC, 'u', 1}};
+  char text[160] = "";
+  for (size_t i = 0; i < sizeof limits / sizeof *limits - (error == ENOMEM); i++) {
+    struct rlimit limit;
+    if (getrlimit(limits[i].resource, &limit) || limit.rlim_cur == RLIM_INFINITY) continue;
+    (void)snprintf(text + strlen(text), sizeof text - strlen(text), "; ulimit -%c is %lu", limits[i].flag,
+                   limit.rlim_cur / limits[i].unit);
+  }
+  ferry_die("the system has refused ferry %s: %s%s", refused, strerror(error), text);
+}
+
 void *ferry_allocate(size_t size) {
   void *block = aligned_alloc(FERRY_CACHE_LINE, (size + FERRY_CACHE_LINE - 1) & -(size_t)FERRY_CACHE_LINE);
-  if (!block) ferry_die("out of host memory for %zu bytes", size);
+  if (!block) ferry_die_of_limit("memory", ENOMEM);
   return block;
 }

@@ -1,4 +1,5 @@
 // The workers, and the thread that watches for work which needs them.
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -54,6 +55,8 @@ struct ferry_work *ferry_own_work(const struct ferry_work_kind *kind) {
   return work;
 }
 
+bool ferry_has_had_work(void) { return all_work; }
+
 int ferry_occupy_cores(int borrowed) {
   if (counts_as_busy) return 0;
   if (++occupiers >= ferry_core_count()) atomic_store_explicit(&last_full, ferry_now(), memory_order_relaxed);
@@ -98,14 +101,25 @@ static int total_demand(void) {
 
 static void *serve(void *worker);
 
-static void start(pthread_t *thread, void *(*body)(void *), void *argument, size_t stack, const char *name) {
+static int start(pthread_t *thread, void *(*body)(void *), void *argument, size_t stack, const char *name) {
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   pthread_attr_setstacksize(&attributes, stack);
   int error = ferry_start_thread(thread, &attributes, body, argument);
-  if (error) ferry_die("cannot start a thread with %zu bytes of stack for kernels: %s", stack, strerror(error));
   pthread_attr_destroy(&attributes);
-  pthread_setname_np(*thread, name);
+  if (!error) pthread_setname_np(*thread, name);
+  return error;
+}
+
+// Why the latest worker could not start, or 0. Most work can do without, and the watcher tries again.
+static _Atomic int refusal;
+
+static bool start_worker(void) {
+  ferry_watch_work();  // before workers take the last thread that a limit allows
+  struct worker *worker = memset(ferry_allocate(sizeof *worker), 0, sizeof *worker);
+  int error = refusal = start(&worker->thread, serve, worker, ferry_stack_size(), "ferry-worker");
+  if (error) free(worker);
+  return !error;
 }
 
 // Sees to it that so many workers are searching.
@@ -121,9 +135,9 @@ static void recruit(int wanted) {
       sleepers = worker->next;
       worker->is_asleep = false;
       ferry_wake_all(&worker->is_asleep);
-    } else {
-      worker = memset(ferry_allocate(sizeof *worker), 0, sizeof *worker);
-      start(&worker->thread, serve, worker, ferry_stack_size(), "ferry-worker");
+    } else if (!start_worker()) {
+      searching--;
+      break;
     }
   }
   ferry_unlock(&lock);
@@ -221,10 +235,26 @@ static enum sight look_at(struct ferry_work *work, uint32_t milliseconds) {
   return (was_watched && demand(work) > 0) || permits ? OVERDUE : IN_USE;
 }
 
+// A team cannot start without all its threads.
+static void give_up_if_refused(uint32_t milliseconds) {
+  enum { PATIENCE = 1000 };  // for a worker that is busy, or a thread of another process, to come free
+  static uint32_t waited;
+  bool is_lacking = false;
+  for (struct ferry_work *work = all_work; work && refusal; work = work->next)
+    is_lacking |= work->waiting && work->urgency == FERRY_TOGETHER;
+  waited = is_lacking ? waited + milliseconds : 0;
+  if (waited < PATIENCE) return;
+  char thread[80];
+  (void)snprintf(thread, sizeof thread, "a thread with %zu bytes of stack for a kernel", ferry_stack_size());
+  ferry_die_of_limit(thread, refusal);
+}
+
 static enum sight look_at_all(uint32_t milliseconds) {
   int sight = NOTHING;
   for (struct ferry_work *work = all_work; work; work = work->next) sight = most(sight, look_at(work, milliseconds));
+  refusal = 0;
   recruit(total_demand());
+  give_up_if_refused(milliseconds);
   return sight;
 }
 
@@ -248,12 +278,15 @@ static void *watch(void *unused) {
 }
 
 void ferry_watch_work(void) {
+  enum { STACK = 1 << 20 };
   if (watcher == WATCHING) return;
-  pthread_t thread;
-  if (atomic_exchange(&watcher, WATCHING) == UNSTARTED)
-    start(&thread, watch, NULL, ferry_stack_size(), "ferry-watcher");
-  else
+  if (atomic_exchange(&watcher, WATCHING) != UNSTARTED) {
     ferry_wake_all(&watcher);
+    return;
+  }
+  pthread_t thread;
+  int error = start(&thread, watch, NULL, STACK, "ferry-watcher");
+  if (error) ferry_die_of_limit("a thread", error);
 }
 
 void ferry_offer_work(struct ferry_work *work, enum ferry_urgency urgency) {

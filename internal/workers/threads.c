@@ -42,6 +42,11 @@ int ferry_core_count(void) {
   return core_count;
 }
 
+// If the cores are gone, the thread keeps those of its creator.
+void ferry_unbind_thread(void) {
+  if (core_count) sched_setaffinity(0, sizeof cores, cores);
+}
+
 size_t ferry_stack_size(void) {
   ferry_core_count();
   return stack_size;
@@ -51,7 +56,7 @@ struct start {
   void *(*body)(void *), *argument;
 };
 
-// In the library, pthread_create starts a thread with every signal blocked.
+// In the library, pthread_create starts a thread on all the cores, with every signal blocked.
 static void *begin_thread(void *argument) {
   static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
   struct start start = *(struct start *)argument;
@@ -60,7 +65,6 @@ static void *begin_thread(void *argument) {
   sigemptyset(&taken);
   for (size_t i = 0; i < sizeof faults / sizeof *faults; i++) sigaddset(&taken, faults[i]);
   pthread_sigmask(SIG_UNBLOCK, &taken, NULL);
-  sched_setaffinity(0, sizeof cores, cores);  // if the cores are gone, it keeps those of its creator
   return start.body(start.argument);
 }
 

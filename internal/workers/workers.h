@@ -19,6 +19,8 @@ enum { FERRY_CACHE_LINE = 64 };
 
 // Prints an error and aborts, for the few failures that arise in C.
 _Noreturn void ferry_die(const char *format, ...) __attribute__((format(printf, 1, 2)));
+// Dies because the system has refused a thread or memory, and names the limits that are set.
+_Noreturn void ferry_die_of_limit(const char *refused, int error);
 // Returns memory that starts on a cache line, or dies.
 void *ferry_allocate(size_t size);
 
@@ -65,6 +67,9 @@ struct ferry_work {
 // Returns a place that is the calling thread's until it ends. It is zeroed, or as an earlier thread left it.
 struct ferry_work *ferry_own_work(const struct ferry_work_kind *);
 
+// Reports whether any thread has had one. The child of a fork can use the pool only if none has.
+bool ferry_has_had_work(void);
+
 // Adds one to a count that has a single writer, or that only has to change.
 static inline void ferry_bump(_Atomic uint32_t *count) {
   atomic_store_explicit(count, atomic_load_explicit(count, memory_order_relaxed) + 1, memory_order_relaxed);
@@ -97,6 +102,8 @@ void ferry_dismiss_workers(void);
 
 // The cores that the process may use, as they are at the first call.
 int ferry_core_count(void);
+// Lets the calling thread use them all, if they are known.
+void ferry_unbind_thread(void);
 
 enum ferry_wait_policy { FERRY_WAITS_BRIEFLY, FERRY_WAITS_PASSIVELY, FERRY_WAITS_ACTIVELY };
 extern _Atomic enum ferry_wait_policy ferry_wait_policy;
