@@ -30,8 +30,9 @@ func infoCommand() *cobra.Command {
 
 func printInfo(out io.Writer, programs []string) error {
 	var text strings.Builder
-	if dir, err := library.Dir(); err != nil {
-		fmt.Fprintf(&text, "Library: %v\n", err)
+	dir, missing := library.Dir()
+	if missing != nil {
+		fmt.Fprintf(&text, "Library: %v\n", missing)
 	} else {
 		fmt.Fprintf(&text, "Library: %s/%s\n", dir, library.Soname)
 	}
@@ -44,6 +45,9 @@ func printInfo(out io.Writer, programs []string) error {
 		}
 		text.WriteString("\nOther device code goes to LLVM's runtime: ferry info PROGRAM lists its devices.\n")
 		listSettings(&text, reader.All)
+		if missing == nil {
+			fmt.Fprintf(&text, "\nWhat depends on the insides of Go, glibc or libomp:\n%s", library.Techniques(dir))
+		}
 	} else if path, err := findFile(programs[0]); err != nil {
 		return err
 	} else if err = describeProgram(&text, path, platforms, inForce); err != nil {

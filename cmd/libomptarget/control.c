@@ -27,12 +27,6 @@ void __tgt_init_all_rtls(void) {
   ferry_check(ferryStartDevices());
 }
 
-void __tgt_register_requires(int64_t flags) {
-  if (ferry_forked) return;
-  ferry_enter();
-  ferry_check(ferryRequire(flags));
-}
-
 size_t omp_get_gprivate_limit(int device, int access_group) {
   enum { CONTENTION_GROUP = 0 };  // no other group has such memory
   GoUint64 bytes = 0;
@@ -43,10 +37,13 @@ size_t omp_get_gprivate_limit(int device, int access_group) {
 
 // libomp calls this for omp_pause_resource with any number but the host's. Host devices share their workers.
 int tgt_pause_resource(int kind, int device) {
-  enum { SOFT = 1, HARD = 2 };
+  enum { SOFT = 1, HARD = 2, ALL_DEVICES = -11 };
   if (ferry_forked) return 0;
+  if (kind != SOFT && kind != HARD) return 1;
+  // A program pauses before it forks, so this must not be what starts Go.
+  if (!ferry_has_registered && (device == ALL_DEVICES || (device >= 0 && device < ferry_count_devices()))) return 0;
   ferry_enter();
-  int status = kind == SOFT || kind == HARD ? ferryPause(device) : FERRY_FAILED;
+  int status = ferryPause(device);
   if (status == FERRY_FALL_BACK) return __kmpc_pause_resource(kind);
   if (status == FERRY_OK) ferry_dismiss_workers();
   return status != FERRY_OK;

@@ -9,12 +9,10 @@
 #include "shim.h"
 #include "watch.h"
 
-// The linker keeps plain sigaction from changing anything; see guest.c.
-int __real_sigaction(int signal, const struct sigaction *action, struct sigaction *old);
-
 enum { PATIENCE_SECONDS = 5 };
 static sem_t dying, reported;
 static _Atomic uintptr_t fault_address;
+static _Atomic bool has_reporter;
 
 static void on_signal(int signal, siginfo_t *info, void *context) {
   int saved = errno;
@@ -24,7 +22,7 @@ static void on_signal(int signal, siginfo_t *info, void *context) {
     errno = saved;
     return;
   }
-  if (!ferry_forked) {
+  if (has_reporter && !ferry_forked) {
     struct timespec limit;
     if (is_fault) fault_address = (uintptr_t)info->si_addr | !info->si_addr;
     if (signal == SIGABRT) fault_address = UINTPTR_MAX;  // recorder.Aborted
@@ -34,26 +32,30 @@ static void on_signal(int signal, siginfo_t *info, void *context) {
     while (sem_timedwait(&reported, &limit) && errno == EINTR) continue;
     sem_post(&reported);  // for other threads that have faulted too
   }
-  __real_sigaction(signal, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+  ferry_sigaction(signal, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
   (void)raise(signal);
 }
 
 void ferry_catch_signals(bool watches) {
   static const int fatal[] = {SIGSEGV, SIGBUS, SIGABRT, SIGFPE, SIGILL, SIGINT, SIGTERM, SIGHUP, SIGTRAP};
-  sem_init(&dying, 0, 0);
-  sem_init(&reported, 0, 0);
   for (size_t i = 0; i < sizeof fatal / sizeof *fatal - !watches; i++) {
     struct sigaction old;
-    if (!__real_sigaction(fatal[i], NULL, &old) && old.sa_handler == SIG_DFL)
-      __real_sigaction(fatal[i], &(struct sigaction){.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO}, NULL);
+    if (!ferry_sigaction(fatal[i], NULL, &old) && old.sa_handler == SIG_DFL)
+      ferry_sigaction(fatal[i], &(struct sigaction){.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO}, NULL);
   }
+}
+
+void ferry_hold_death(void) {
+  sem_init(&dying, 0, 0);
+  sem_init(&reported, 0, 0);
+  has_reporter = true;
 }
 
 bool ferry_watch_works(void) {
   struct sigaction fault, step;
   sigset_t blocked;
-  return !__real_sigaction(SIGSEGV, NULL, &fault) && fault.sa_sigaction == on_signal &&
-         !__real_sigaction(SIGTRAP, NULL, &step) && step.sa_sigaction == on_signal &&
+  return !ferry_sigaction(SIGSEGV, NULL, &fault) && fault.sa_sigaction == on_signal &&
+         !ferry_sigaction(SIGTRAP, NULL, &step) && step.sa_sigaction == on_signal &&
          !pthread_sigmask(SIG_BLOCK, NULL, &blocked) && !sigismember(&blocked, SIGSEGV) &&
          !sigismember(&blocked, SIGTRAP);
 }

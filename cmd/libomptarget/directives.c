@@ -28,7 +28,7 @@ static void run_kernel_of(const void *argument) {
 }
 
 int ferry_run(struct ferry_call *call) {
-  if (!ferry_device_count && __kmpc_get_target_offload() != MANDATORY) return FERRY_FALL_BACK;
+  if (!ferry_device_count && !ferry_count_devices() && __kmpc_get_target_offload() != MANDATORY) return FERRY_FALL_BACK;
   if (ferry_exit_unwatched) ferry_watch_exit();
   if (call->maps.count < 0 || call->maps.count > MAX_ROWS)
     ferry_die("a directive has %lld list items; the limit is %d", (long long)call->maps.count, MAX_ROWS);
@@ -72,6 +72,7 @@ static inline int run_kernel(void *ident, void *caller, int64_t device, int32_t 
   begin_call(&call, FERRY_TARGET, ident, caller, device);
   call.region_id = region_id;
   call.shape.teams[0] = teams, call.shape.threads[0] = threads, call.shape.version = args->version;
+  if (!ferry_has_registered && ferry_count_devices()) ferry_enter();  // Go has the list of versions
   // Nothing more can be read of an unknown version, which Go refuses.
   if (args->version >= 32 || !(ferry_launch_versions >> args->version & 1)) return ferry_run(&call);
   call.maps =

@@ -13,7 +13,7 @@ import (
 
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/abi"
-	"github.com/ferry/ferry/internal/guest"
+	"github.com/ferry/ferry/internal/descriptor"
 	"github.com/ferry/ferry/internal/offload"
 	"github.com/ferry/ferry/internal/omp"
 	"github.com/ferry/ferry/mapping"
@@ -24,12 +24,12 @@ import (
 func caller(thread uint64, from uintptr) omp.Caller { return omp.Caller{Thread: thread, Address: from} }
 
 //export ferryRegister
-func ferryRegister(descriptor uintptr, hasCUDALanguage bool, policy int32) int32 {
-	return int32(library.Register(descriptor, hasCUDALanguage, omp.Policy(policy)))
+func ferryRegister(file uintptr, hasCUDALanguage bool, policy int32) int32 {
+	return int32(library.Register(file, hasCUDALanguage, omp.Policy(policy)))
 }
 
 //export ferryUnregister
-func ferryUnregister(descriptor uintptr, exiting bool) { library.Unregister(descriptor, exiting) }
+func ferryUnregister(file uintptr, exiting bool) { library.Unregister(file, exiting) }
 
 //export ferryRequire
 func ferryRequire(clauses uint64) int32 { return int32(library.Require(abi.Requires(clauses))) }
@@ -42,7 +42,6 @@ func ferryWatchesExit() bool { return library.WatchesExit() }
 
 //export ferryDo
 func ferryDo(call *C.struct_ferry_call) int32 {
-	guest.NoteProgress()
 	return int32(library.Do((*abi.Call)(unsafe.Pointer(call))))
 }
 
@@ -50,9 +49,6 @@ func ferryDo(call *C.struct_ferry_call) int32 {
 func ferryFinish(call *C.struct_ferry_call) int32 {
 	return int32(library.Finish((*abi.Call)(unsafe.Pointer(call))))
 }
-
-//export ferryTakesOverNowait
-func ferryTakesOverNowait() bool { return library.TakesOverNowait() }
 
 //export ferryPause
 func ferryPause(device int64) int32 { return int32(library.Pause(device)) }
@@ -152,7 +148,7 @@ func ferryStartDevices() int32 { return int32(library.StartDevices()) }
 
 //export ferryPrintDevice
 func ferryPrintDevice(device int64) int32 {
-	return int32(library.PrintDevice(descriptor(syscall.Stdout), device))
+	return int32(library.PrintDevice(descriptor.Writer(syscall.Stdout), device))
 }
 
 //export ferryTeamMemoryLimit

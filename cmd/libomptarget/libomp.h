@@ -20,10 +20,13 @@ FROM_LIBOMP int omp_get_cancellation(void);
 FROM_LIBOMP uintptr_t omp_init_allocator(uintptr_t space, int count, void *traits);
 FROM_LIBOMP void ompt_libomp_connect(void *result);
 
+void __tgt_rtl_init(void);
+
 #pragma GCC visibility push(hidden)
 
 // Connects a tool, which starts libomp. Reports whether libomp has found __tgt_target_nowait_query.
 bool ferry_start_libomp(void *tool);
+extern _Atomic bool ferry_libomp_has_started;
 // True once libomp has looked up one of ferry's routines and called it.
 extern _Atomic bool ferry_is_seen_by_libomp;
 

@@ -9,15 +9,15 @@ package main
 
 /*
 #cgo CFLAGS: -O2 -g -Wall -Wextra -Wno-unused-parameter -D_GNU_SOURCE
-#cgo LDFLAGS: -L${SRCDIR} -ldl -Wl,-wrap,sigaction -Wl,-wrap,pthread_create
-#include <string.h>
+#cgo LDFLAGS: -L${SRCDIR} -ldl
 #include "shim.h"
 
-static inline void copy_bytes(uintptr_t dst, uintptr_t src, size_t size) { memcpy((void *)dst, (void *)src, size); }
+void ferryLocked(uintptr_t handle);
 */
 import "C"
 
 import (
+	"fmt"
 	"runtime/cgo"
 	"sync"
 	"syscall"
@@ -25,7 +25,9 @@ import (
 
 	"github.com/ferry/ferry/internal/abi"
 	"github.com/ferry/ferry/internal/abi/clang"
+	"github.com/ferry/ferry/internal/descriptor"
 	"github.com/ferry/ferry/internal/guest"
+	"github.com/ferry/ferry/internal/guest/stack"
 	_ "github.com/ferry/ferry/internal/loaded" // the shim calls its C code
 	"github.com/ferry/ferry/internal/omp"
 	_ "github.com/ferry/ferry/internal/omp/nowait" // the shim calls its C code
@@ -47,51 +49,22 @@ var (
 	tool    *ompt.Tool
 )
 
-func init() { C.ferry_restore_limits() }
-
 func main() {}
 
-// start waits for the first call, as a program may set variables after loading the library.
 var start = sync.OnceFunc(func() {
 	guest.Prepare()
 	C.ferry_launch_versions = C.uint32_t(clang.LaunchVersions())
 	library = omp.New(omp.Shim{
-		Getenv: getenv, Stderr: descriptor(syscall.Stderr), EndDeferral: endDeferral, WithLoaderLock: withLoaderLock,
+		Getenv: guest.Getenv, Stderr: descriptor.Writer(syscall.Stderr), EndDeferral: endDeferral, WithLoaderLock: withLoaderLock,
 		NewThread: guest.AddThread, Signals: signals{}, FileAt: fileAt,
-		Go: guest.Go, CallOut: uintptr(C.ferry_call_out),
+		Go: guest.Go, CallOut: uintptr(C.ferry_call_out), Sanitizer: guest.Sanitizer(),
 	})
 })
 
 //export ferryBind
 func ferryBind() {
-	guest.ReserveStack()
-	guest.FindProcessor(copyRecord)
-	guest.SkipStartupCheck(copyRecord)
+	stack.Reserve()
 	start()
-}
-
-func copyRecord(dst, src unsafe.Pointer) {
-	C.copy_bytes(C.uintptr_t(uintptr(dst)), C.uintptr_t(uintptr(src)), C.size_t(unsafe.Sizeof(guest.Record{})))
-}
-
-// cString returns text that C may read for the length of a call.
-func cString(text string) *C.char { return (*C.char)(unsafe.Pointer(&append([]byte(text), 0)[0])) }
-
-// getenv reads C's environment. Go's is a copy of the one that the process began with.
-func getenv(name string) string { return C.GoString(C.getenv(cString(name))) }
-
-// A descriptor is written without package os, which ends the process on a broken pipe.
-type descriptor int
-
-func (d descriptor) Write(text []byte) (written int, err error) {
-	for written < len(text) {
-		if n, err := syscall.Write(int(d), text[written:]); err == nil {
-			written += n
-		} else if err != syscall.EINTR {
-			return written, err
-		}
-	}
-	return written, nil
 }
 
 func endDeferral(deferral uintptr, status omp.Status) {
@@ -108,11 +81,24 @@ func fileAt(address uintptr) omp.InFile {
 func withLoaderLock(work func()) {
 	handle := cgo.NewHandle(work)
 	defer handle.Delete()
-	C.ferry_with_loader_lock(C.uintptr_t(handle))
+	C.ferry_with_loader_lock((*[0]byte)(C.ferryLocked), C.uintptr_t(handle))
 }
 
 //export ferryLocked
-func ferryLocked(handle uintptr) { cgo.Handle(handle).Value().(func())() }
+func ferryLocked(handle C.uintptr_t) { cgo.Handle(handle).Value().(func())() }
+
+//export ferryListTechniques
+func ferryListTechniques(readsDependences bool) {
+	for _, t := range append(guest.Techniques(), guest.Technique{
+		Name: "libomp's dependences are read ahead", IsInForce: readsDependences, Without: "chains of nowait directives are slower",
+	}) {
+		if t.IsInForce {
+			fmt.Printf("  %s\tyes\n", t.Name)
+		} else {
+			fmt.Printf("  %s\tno: %s\n", t.Name, t.Without)
+		}
+	}
+}
 
 //export ferryStartTool
 func ferryStartTool(lookup uintptr) {

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "../../devices/host/internal/kernelrt/kernelrt.h"
+#include "../../internal/guest/guest.h"
 #include "../../internal/loaded/loaded.h"
 #include "../../internal/omp/nowait/nowait.h"
 
@@ -133,21 +134,19 @@ void ferry_call_out(void (*work)(void *), void *argument);
 // Calls a function of an OMPT tool with integer arguments.
 uintptr_t ferry_call_tool(uintptr_t function, const uint64_t *args, size_t count);
 
-// Calls ferryLocked(handle) with the dynamic loader's lock held.
-void ferry_with_loader_lock(uintptr_t handle);
-
 // Holds clang.LaunchVersions from the first call into Go.
 extern uint32_t ferry_launch_versions;
-// The number of devices, which is also the host's number.
+// Returns the number of devices, which is also the host's number.
+int ferry_count_devices(void);
+// Holds that number once Go has the registrations, and until then 0.
 extern _Atomic int ferry_device_count;
-// True in the child of a fork, where the Go runtime has no threads.
-extern bool ferry_forked;
+extern _Atomic bool ferry_has_registered;
+// Gives Go the registrations that have waited for it.
+void ferry_register_waiting(void);
+// Tells Go of an OMPT tool, if libomp has one.
+void ferry_announce_tool(void);
 // True from a registration until ferry_watch_exit is called.
 extern _Atomic bool ferry_exit_unwatched;
 void ferry_watch_exit(void);
-
-// Makes the thread's first call into Go, and undoes what Go does to its signals.
-void ferry_bind_thread(void);
-void ferry_restore_limits(void);
 
 #pragma GCC visibility pop

@@ -5,7 +5,8 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "shim.h"
+#include "_cgo_export.h"
+#include "libomp.h"
 
 _Thread_local struct ferry_thread *ferry_self;
 
@@ -24,7 +25,10 @@ static void leave(void *state) {
   thread->idle = true;
 }
 
-__attribute__((constructor)) static void watch_thread_exits(void) {
+static void forget_in_child(void) { ferry_self = NULL; }
+
+__attribute__((constructor)) static void watch_threads(void) {
+  pthread_atfork(NULL, NULL, forget_in_child);
   if (pthread_key_create(&exit_key, leave)) ferry_die("the process has no thread-specific key left");
 }
 
@@ -38,11 +42,24 @@ static struct ferry_thread *take_state(void) {
   return thread;
 }
 
+// libomp gives a new thread what an ended one has left, under a lock that ThreadSanitizer cannot see.
+static void join_libomp_in_sight(void) {
+  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+  pthread_mutex_lock(&lock);
+  omp_get_default_device();
+  pthread_mutex_unlock(&lock);
+}
+
 struct ferry_thread *ferry_adopt(void) {
-  if (ferry_forked) ferry_die("a forked child cannot offload: call exec in it first, or start it with posix_spawn");
-  ferry_bind_thread();
+  if (ferry_forked)
+    ferry_die(
+        "a forked child cannot offload once its parent has used a device: fork earlier, or call exec in the child");
+  if (ferry_libomp_has_started) ferry_core_count();  // for Go's threads, as this one may be bound
+  if (ferry_libomp_has_started && ferry_races_are_watched()) join_libomp_in_sight();
+  ferry_bind_thread(ferryBind);
   ferry_self = take_state();
   pthread_setspecific(exit_key, ferry_self);
+  if (!ferry_has_registered) ferry_register_waiting();
   return ferry_self;
 }
 
@@ -56,7 +73,9 @@ static void step_inside(struct ferry_thread *thread, bool serves_callback) {
 uintptr_t ferry_call_tool(uintptr_t function, const uint64_t *args, size_t count) {
   struct ferry_thread *thread = ferry_enter();
   step_inside(thread, true);
+  ferry_order_with_go();
   uintptr_t result = ferry_call_words(function, args, count);
+  ferry_order_with_go();
   ferry_self = thread;
   return result;
 }
@@ -64,6 +83,8 @@ uintptr_t ferry_call_tool(uintptr_t function, const uint64_t *args, size_t count
 void ferry_call_out(void (*work)(void *), void *argument) {
   struct ferry_thread *thread = ferry_self;  // one of Go's has none
   if (thread) step_inside(thread, thread->serves_callback);
+  ferry_order_with_go();
   work(argument);
+  ferry_order_with_go();
   if (thread) ferry_self = thread;
 }

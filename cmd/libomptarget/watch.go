@@ -14,6 +14,7 @@ import (
 type signals struct{}
 
 func (signals) Catch(watches bool, dying func(fault uint64)) {
+	C.ferry_hold_death()
 	C.ferry_catch_signals(C.bool(watches))
 	guest.Go(func() {
 		dying(uint64(C.ferry_await_death()))

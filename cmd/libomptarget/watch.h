@@ -9,6 +9,8 @@
 
 // Catches the signals that would end the program, but for those that it handles or ignores itself.
 void ferry_catch_signals(bool watches);
+// From now on, such a signal waits for ferry_let_die.
+void ferry_hold_death(void);
 // Waits for such a signal, and returns the address of its fault, or 0. The program ends at ferry_let_die, or soon
 // anyway.
 uintptr_t ferry_await_death(void);

@@ -1,60 +1,58 @@
-//go:build amd64
+//go:build linux && amd64 && cgo
 
-// Package guest fits the Go runtime to life inside a C program.
+// Package guest fits the Go runtime to life inside a C program. Whatever depends on the insides
+// of Go or of glibc is here, or in the overlay beneath. docs/architecture.md has the whole scheme.
+//
+// Only the C library may import this: it changes how the whole of a binary starts threads.
 package guest
 
+/*
+#cgo CFLAGS: -O2 -g -Wall -Wextra -Wno-unused-parameter -D_GNU_SOURCE
+#cgo LDFLAGS: -ldl -Wl,-wrap,sigaction -Wl,-wrap,mmap
+#cgo LDFLAGS: -Wl,-wrap,pthread_create -Wl,-wrap,pthread_attr_init -Wl,-wrap,pthread_getattr_np
+#include "guest.h"
+*/
+import "C"
+
 import (
+	"math"
 	"runtime"
+	"runtime/debug"
 	"sync/atomic"
 	"unsafe"
+
+	"github.com/ferry/ferry/internal/guest/stack"
+	_ "github.com/ferry/ferry/internal/workers" // its C code is called from here
 )
 
-// ReserveStack makes room for the program's signal handlers, which run on whatever stack
-// they interrupt. It grows the goroutine's stack to 1 MiB and touches none of it. The
-// stack stays that large only with the setting gcshrinkstackoff=1.
-func ReserveStack()
+func init() { C.ferry_restore_limits() }
+
+// Getenv reads the environment as it was when the first device code was registered.
+func Getenv(name string) string {
+	return C.GoString(C.ferry_getenv((*C.char)(unsafe.Pointer(&append([]byte(name), 0)[0]))))
+}
 
 // Go starts a goroutine that may touch the program's memory, and so may meet its signal handlers.
 func Go(run func()) {
 	go func() {
-		ReserveStack()
+		stack.Reserve()
 		run()
 	}()
 }
 
-// threadRecord returns the runtime's record of the calling thread.
-func threadRecord() *Record
-
-// A Record is the start of a thread's record.
-type Record [64]struct{ low, high uint32 }
-
-// SkipStartupCheck spares the calling thread's later calls from C a lock that all threads share.
-// It reports whether the thread is spared. copyInC must copy a record in one call of C.
-//
-// Go 1.26 makes sure that its start has ended by receiving from a channel, in each call
-// from C that is not within a call to C. So this counts one more call to C as in progress.
-// Go exports no name for that count. It is found as the one that rises only during a call,
-// right after the total of such calls.
-func SkipStartupCheck(copyInC func(dst, src unsafe.Pointer)) (spared bool) {
-	record, during := threadRecord(), new(Record)
-	before := *record
-	copyInC(unsafe.Pointer(during), unsafe.Pointer(record))
-	for i := 1; i < len(record); i++ {
-		rose := func(r *Record, i int) bool { return r[i].low == before[i].low+1 }
-		if rose(during, i-1) && rose(record, i-1) && rose(during, i) && record[i].low == before[i].low {
-			record[i].low = max(record[i].low, 1)
-			return true
-		}
-	}
-	return false
-}
-
 // ballast is never touched, so it takes no memory. It keeps the collector from tracing
 // a small table again after every 4 MiB of short-lived entries (bench -w churn).
-var ballast []byte //nolint:unused // being reachable is its job
+var ballast []byte
 
 // Prepare is called once, at the start.
-func Prepare() { ballast = make([]byte, 16<<20) }
+func Prepare() {
+	if !C.ferry_go_starts_late() { // so it has read the variables that are meant for other programs
+		debug.SetGCPercent(100)
+		debug.SetMemoryLimit(math.MaxInt64)
+		runtime.GOMAXPROCS(runtime.NumCPU())
+	}
+	ballast = make([]byte, 16<<20)
+}
 
 var threads atomic.Int32
 

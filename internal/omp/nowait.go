@@ -55,6 +55,3 @@ func (d *directive) handsOver(call *abi.Call) bool {
 	})
 	return true
 }
-
-// TakesOverNowait reports whether the settings leave deferred directives to ferry.
-func (r *Runtime) TakesOverNowait() bool { return !r.settings.LibompDefers }

@@ -43,7 +43,7 @@ func (r *Runtime) Register(descriptor uintptr, hasCUDALanguage bool, policy Poli
 	symbols := symbolsOf(binary.Entries, r.unified.Load())
 	// A file lists no pointer to an extern variable that only its device functions use.
 	pointers := slices.DeleteFunc(slices.Clone(symbols), func(s actors.Symbol) bool { return !strings.HasSuffix(s.Name, pointerSuffix) })
-	program, _ := os.Executable()
+	program, _ := os.Readlink("/proc/thread-self/exe") // the process's own link ends with its main thread
 	described := &platform.File{
 		Descriptor: binary, Path: cmp.Or(inMemory.Path, program), Program: program, HasCUDALanguage: hasCUDALanguage,
 		IsPermanent: inMemory.Path == "" && inMemory.Extent.Size() > 0,

@@ -52,8 +52,9 @@ type Shim struct {
 	Signals        recorder.Signals
 	// Go starts a goroutine that may touch the program's memory.
 	Go func(run func())
-	// CallOut is that of platform.Process.
-	CallOut uintptr
+	// These are those of platform.Process.
+	CallOut   uintptr
+	Sanitizer platform.Sanitizer
 }
 
 // An InFile describes an address in an executable or a library.
@@ -108,7 +109,7 @@ func New(shim Shim) *Runtime {
 
 	var reader *settings.Reader
 	r.settings, reader = settings.Read(shim.Getenv)
-	r.platforms = platform.Open(&platform.Process{Settings: reader, Go: shim.Go, Log: r.info.Explain, CallOut: shim.CallOut})
+	r.platforms = platform.Open(&platform.Process{Settings: reader, Go: shim.Go, Log: r.info.Explain, CallOut: shim.CallOut, Sanitizer: shim.Sanitizer})
 	reader.Warn = r.warn
 	for _, setting := range reader.All {
 		if setting.Err != nil && !setting.ByLibomp {
@@ -119,6 +120,9 @@ func New(shim Shim) *Runtime {
 	r.recorder = recorder.Start(recorder.Process{Getenv: shim.Getenv, Timeline: r.settings.Timeline, Signals: shim.Signals, Go: shim.Go, Warn: r.warn})
 	for _, observer := range r.recorder.Observers {
 		r.SetObserver(observer, true)
+	}
+	if shim.Sanitizer != nil && shim.Getenv(settings.CheckDir) == "" { // ferry check has blocks of its own
+		r.SetObserver(exactBlocks{shim.Sanitizer}, true)
 	}
 	r.devices.Init(offload.Process{
 		Platforms: r.platforms, Go: shim.Go, WithLoaderLock: shim.WithLoaderLock, Wrap: r.recorder.Wrap, Warn: r.warn,

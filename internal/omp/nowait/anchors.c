@@ -19,6 +19,7 @@ static struct task *new_anchor_task(void *ident, int32_t thread, task_entry *ent
 
 static void find_count(void) {
   enum { NODE_WORDS = 40 };
+  if (!ferry_may_read_records) return;
   static char items[2];
   int32_t thread = __kmpc_global_thread_num(&ferry_nowhere);
   struct dependence list[] = {{(uintptr_t)&items[0], 1, DEPENDS_OUT}, {(uintptr_t)&items[1], 1, DEPENDS_OUT}};
@@ -38,6 +39,12 @@ static void find_count(void) {
   for (int i = 0; i < NODE_WORDS; i++) twos &= ~((uint64_t)(words[i] != 1) << i);
   omp_fulfill_event(events[1]), omp_fulfill_event(events[2]);
   if (is_as_known && __builtin_popcountl(twos) == 1) count_index = __builtin_ctzl(twos);
+}
+
+bool ferry_reads_dependences(void) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, find_count);
+  return count_index;
 }
 
 static void start_if_clear_locked(struct anchor *anchor) {
@@ -146,7 +153,6 @@ static void keep_dependences(struct directive *directive, int32_t count, struct 
 
 static void anchor_locked(void *ident, int32_t thread, struct directive *directive, int32_t count,
                           struct dependence *list) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
   struct batch *batch = directive->batch;
   if (follows_last_locked(directive)) {
     directive->anchor = batch->last->anchor;
@@ -154,7 +160,7 @@ static void anchor_locked(void *ident, int32_t thread, struct directive *directi
     return;
   }
   ferry_unlock(&batch->queue->lock);
-  pthread_once(&once, find_count);
+  ferry_reads_dependences();
   struct task *task = new_anchor_task(ident, thread, enter_anchor);
   struct anchor *anchor = directive->anchor = task->shareds;
   anchor->batch = batch, anchor->first = directive;

@@ -6,8 +6,11 @@
 
 #pragma GCC visibility push(hidden)
 
-// Until this is called, and in the child of a fork, the routines below leave everything to libomp.
-void ferry_take_over_nowait(void);
+// Until this is called, and in a child that lacks the workers, the routines below leave everything to libomp.
+// If it may not read libomp's records, a directive starts only once its predecessors are retired.
+void ferry_take_over_nowait(bool may_read_records);
+// Reports whether it reads them, which takes a trial on the calling thread.
+bool ferry_reads_dependences(void);
 
 // Returns what a program calls in place of one of libomp's tasking routines, or null.
 const void *ferry_tasking_routine(const char *name);

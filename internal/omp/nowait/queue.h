@@ -107,7 +107,7 @@ struct queue {
   bool has_leisure;               // the thread is not expected to wait soon
 };
 
-extern bool ferry_has_taken_over;
+extern bool ferry_has_taken_over, ferry_may_read_records;
 extern FERRY_THREAD_LOCAL struct queue *ferry_queue;  // null before the thread's first directive
 // Counts the calls of this package that the thread is within.
 extern FERRY_THREAD_LOCAL int ferry_queue_depth;

@@ -3,12 +3,12 @@
 
 #include "queue.h"
 
-bool ferry_has_taken_over;
+bool ferry_has_taken_over, ferry_may_read_records;
 
-static void give_back_in_child(void) { ferry_has_taken_over = false; }
+static void give_back_in_child(void) { ferry_has_taken_over &= !ferry_has_had_work(); }
 
-void ferry_take_over_nowait(void) {
-  ferry_has_taken_over = true;
+void ferry_take_over_nowait(bool may_read_records) {
+  ferry_has_taken_over = true, ferry_may_read_records = may_read_records;
   pthread_atfork(NULL, NULL, give_back_in_child);
 }
 

@@ -1,0 +1,106 @@
+// go:build linux && amd64
+
+// What the sanitizers and valgrind need to be told. They see nothing that Go does, or misread it.
+#include <stdlib.h>
+#include <string.h>
+
+#include "guest.h"
+
+__attribute__((weak)) void __asan_poison_memory_region(const void *begin, size_t size);
+__attribute__((weak)) void __lsan_register_root_region(const void *begin, size_t size);
+__attribute__((weak)) void __tsan_acquire(void *place), __tsan_release(void *place), __tsan_init(void);
+
+enum { IS_VALGRIND = 0x1001, REGISTER_STACK = 0x1501, FORBID = 'M' << 24 | 'C' << 16 };
+
+// Valgrind recognises these instructions. Anywhere else they do nothing, and the answer is 0.
+static uintptr_t ask_valgrind(uintptr_t request, uintptr_t first, uintptr_t second) {
+  uintptr_t words[6] = {request, first, second}, answer = 0;
+  __asm__ volatile("rolq $3, %%rdi; rolq $13, %%rdi; rolq $61, %%rdi; rolq $51, %%rdi; xchgq %%rbx, %%rbx"
+                   : "+d"(answer)
+                   : "a"(words)
+                   : "cc", "memory");
+  return answer;
+}
+
+bool ferry_is_sanitized;
+
+bool ferry_has_compiled_sanitizer(void) { return __lsan_register_root_region || __tsan_init; }
+
+__attribute__((constructor(101))) static void find_sanitizer(void) {
+  ferry_is_sanitized = ferry_has_compiled_sanitizer() || ask_valgrind(IS_VALGRIND, 0, 0);
+}
+
+bool ferry_races_are_watched(void) { return __tsan_init; }
+
+// Go keeps pointers to C's blocks there, and stacks, to which valgrind would take a switch for an overflow.
+void ferry_announce_go_memory(void *begin, size_t size) {
+  if (__lsan_register_root_region) __lsan_register_root_region(begin, size);
+  ask_valgrind(REGISTER_STACK, (uintptr_t)begin, (uintptr_t)begin + size - 1);
+}
+
+// ThreadSanitizer is told that all work in Go is ordered, as it would see of a runtime with one lock.
+void ferry_order_with_go(void) {
+  static char lock;
+  if (__tsan_init) __tsan_acquire(&lock), __tsan_release(&lock);
+}
+
+// That of the thread's latest call into Go. Unwinders cannot get through Go's frames to it.
+static FERRY_THREAD_LOCAL void *entry_frame;
+
+bool ferry_is_in_sight(void) { return entry_frame; }
+
+void __real_crosscall2(void (*function)(void *), void *arguments, int size, size_t context);
+
+__attribute__((noinline)) static void enter_in_sight(void (*function)(void *), void *arguments, int size,
+                                                     size_t context) {
+  void *outer = entry_frame;
+  entry_frame = __builtin_frame_address(0);
+  ferry_order_with_go();
+  __real_crosscall2(function, arguments, size, context);
+  ferry_order_with_go();
+  entry_frame = outer;
+}
+
+// The linker sends every call of an exported Go function here.
+void __wrap_crosscall2(void (*function)(void *), void *arguments, int size, size_t context) {
+  (ferry_is_sanitized ? enter_in_sight : __real_crosscall2)(function, arguments, size, context);
+}
+
+// Calls function(a, b, c) as if from the given frame, so that a report's stack leads to the directive.
+void *ferry_call_from_frame(uintptr_t a, uintptr_t b, uintptr_t c, void *function, void *frame);
+__asm__(
+    "  .text\n"
+    "  .type ferry_call_from_frame, @function\n"
+    "ferry_call_from_frame:\n"
+    "  .cfi_startproc\n"
+    "  push %rbp\n"
+    "  mov %r8, %rbp\n"
+    "  .cfi_def_cfa %rbp, 16\n"
+    "  .cfi_offset %rbp, -16\n"
+    "  call *%rcx\n"
+    "  pop %rbp\n"
+    "  .cfi_def_cfa %rsp, 8\n"
+    "  ret\n"
+    "  .cfi_endproc\n"
+    "  .size ferry_call_from_frame, .-ferry_call_from_frame\n");
+
+static uintptr_t call_in_sight(void *function, uintptr_t a, uintptr_t b, uintptr_t c) {
+  ferry_order_with_go();
+  void *result = ferry_call_from_frame(a, b, c, function, entry_frame ? entry_frame : __builtin_frame_address(0));
+  ferry_order_with_go();
+  return (uintptr_t)result;
+}
+
+uintptr_t ferry_watched_alloc(size_t size, size_t align) {
+  uintptr_t block = 0;
+  return (int)call_in_sight(posix_memalign, (uintptr_t)&block, align, size) ? 0 : block;
+}
+
+void ferry_watched_free(uintptr_t block) { call_in_sight(free, block, 0, 0); }
+void ferry_watched_copy(uintptr_t to, uintptr_t from, size_t size) { call_in_sight(memmove, to, from, size); }
+void ferry_watched_fill(uintptr_t to, int value, size_t size) { call_in_sight(memset, to, value, size); }
+
+void ferry_forbid(uintptr_t begin, size_t size) {
+  if (__asan_poison_memory_region) __asan_poison_memory_region((void *)begin, size);
+  ask_valgrind(FORBID, begin, size);
+}
