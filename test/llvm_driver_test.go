@@ -29,8 +29,11 @@ func TestProgramsThroughLLVM(t *testing.T) {
 	names := slices.Concat(programsIn(t, "mapping", "threads", "device", "process", "nowait"), []string{"device/fortran_regions.f90"})
 	for _, name := range names {
 		t.Run(name, func(t *testing.T) {
-			if name == "process/first_use_during_dlopen.c" {
+			switch name {
+			case "process/first_use_during_dlopen.c":
 				t.Skip("LLVM alone hangs too: its plugin takes the dynamic loader's lock inside its own")
+			case "process/fork_after_asking.c":
+				t.Skip("only LLVM can count its devices, and it takes Go to ask")
 			}
 			t.Parallel()
 			p := readProgram(t, "programs/"+name)
