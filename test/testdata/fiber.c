@@ -1,5 +1,5 @@
 // Runs regions on a fiber of the main thread, and prints how often they have read a file.
-#define _GNU_SOURCE
+#define _GNU_SOURCE 1
 #include <stdio.h>
 #include <ucontext.h>
 

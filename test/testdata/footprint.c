@@ -1,7 +1,7 @@
 // usage: footprint THREADS [TEAM [MOST_THREADS]]
 // Offloads from so many threads at once, and then to a team of that size. Prints what the process has come to hold.
 // MOST_THREADS is ulimit -u, which binds only a user other than root.
-#define _GNU_SOURCE
+#define _GNU_SOURCE 1
 #include <dirent.h>
 #include <omp.h>
 #include <pthread.h>

@@ -1,5 +1,5 @@
 // With a command, changes what a process passes on and becomes that. Without, prints what it has inherited.
-#define _GNU_SOURCE
+#define _GNU_SOURCE 1
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
