@@ -3,6 +3,7 @@
 package test
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -87,6 +88,15 @@ func TestManyThreadsBringFewOfFerrysAndFewDescriptors(t *testing.T) {
 		assert.LessOrEqual(t, result.figure(t, "threads"), 2*mostOwnThreads)
 		assert.LessOrEqual(t, result.figure(t, "descriptors"), 4)
 	}
+}
+
+func TestATimelineSurvivesTheClosingOfItsDescriptor(t *testing.T) {
+	t.Parallel()
+	path := filepath.Join(t.TempDir(), "timeline.json")
+	onFerry(t, []string{"LIBOMPTARGET_PROFILE=" + path}, compile(t, "testdata/reuses_descriptors.c")).requireSuccess(t)
+	timeline := readFile(t, path)
+	assert.True(t, json.Valid([]byte(timeline)))
+	assert.GreaterOrEqual(t, strings.Count(timeline, "__omp_offloading"), 4000)
 }
 
 func TestFerrysThreadsDoNotInheritACore(t *testing.T) {

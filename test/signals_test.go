@@ -112,6 +112,11 @@ func TestKillingTheCommandEndsTheProgramUnlessItIsOnlyTraced(t *testing.T) {
 	})
 }
 
+func TestAProgramsSignalToItsParentDoesNotComeBack(t *testing.T) {
+	t.Parallel()
+	assert.Equal(t, "alive\n", ferryTool(t, "profile", "sh", "-c", "kill -USR1 $PPID; sleep 0.3; echo alive").stdout)
+}
+
 func TestATerminalsSignalsArriveOnce(t *testing.T) {
 	t.Parallel()
 	keyboard, err := os.OpenFile("/dev/ptmx", os.O_RDWR|syscall.O_NOCTTY, 0)

@@ -39,6 +39,8 @@ static bool is_set_to(const char *name, const char *word) {
   return !*text;
 }
 
+static bool is_set(const char *name) { return ferry_getenv(name) && *ferry_getenv(name); }
+
 static void start(void) {
   static struct {
     int (*start)(void *, int, void *);
@@ -54,8 +56,8 @@ static void start(void) {
     ferry_take_over_nowait(!ferry_is_sanitized);
   ferry_libomp_has_started = true;
   // MPI_Init, for one, takes the signals that have no handler yet.
-  if (ferry_getenv("_FERRY_CHECK_DIR")) ferry_catch_signals(true);
-  if (ferry_getenv("_FERRY_PROFILE_DIR") || ferry_getenv("LIBOMPTARGET_PROFILE")) ferry_catch_signals(false);
+  if (is_set("_FERRY_CHECK_DIR")) ferry_catch_signals(true);
+  if (is_set("_FERRY_PROFILE_DIR") || is_set("LIBOMPTARGET_PROFILE")) ferry_catch_signals(false);
 }
 
 void __tgt_rtl_init(void) {

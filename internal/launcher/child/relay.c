@@ -20,7 +20,9 @@ static bool is_about_this_process(int signal, const siginfo_t *info) {
 }
 
 // A terminal signals the whole of a job, but tells only a session's leader that it has hung up.
-static bool has_reached_child(int signal, const siginfo_t *info) {
+// The child's own signal was for its group, or else not for itself.
+static bool is_not_for_child(int signal, const siginfo_t *info) {
+  if (info->si_code <= 0) return info->si_pid == child;
   bool is_terminals = signal == SIGINT || signal == SIGQUIT || signal == SIGTSTP || signal == SIGTTIN ||
                       signal == SIGTTOU || signal == SIGWINCH ||
                       ((signal == SIGHUP || signal == SIGCONT) && getsid(0) != getpid());
@@ -32,10 +34,8 @@ static void relay(int signal, siginfo_t *info, void *context) {
   const struct sigaction *gos = &gos_actions[signal];
   if (is_about_this_process(signal, info)) {
     if (gos->sa_flags & SA_SIGINFO) gos->sa_sigaction(signal, info, context);
-  } else if (info->si_code == SI_QUEUE) {
-    sigqueue(child, signal, info->si_value);
-  } else if (!has_reached_child(signal, info)) {
-    kill(child, signal);
+  } else if (!is_not_for_child(signal, info)) {
+    info->si_code == SI_QUEUE ? sigqueue(child, signal, info->si_value) : kill(child, signal);
   }
   errno = saved;
 }
