@@ -135,7 +135,7 @@ func TestEveryTechniqueIsInForce(t *testing.T) {
 	assert.Regexp(t, `^(  .*  yes\n){8}$`, lines)
 }
 
-// untestedGo is a version for which the overlay has no edits.
+// untestedGo is a version whose runtime the overlay does not fit.
 const untestedGo = "go1.27.3"
 
 func TestAnUntestedGoBuildsALibraryThatWorksAndSaysSo(t *testing.T) {
@@ -152,7 +152,7 @@ func TestAnUntestedGoBuildsALibraryThatWorksAndSaysSo(t *testing.T) {
 
 	env := []string{"LD_LIBRARY_PATH=" + library}
 	onFerry(t, env, compile(t, "testdata/footprint.c"), "8", "3").requireSuccess(t)
-	for _, name := range []string{"own_sigsegv_handler", "own_sigprof_handler", "last_thread_ends_process", "first_use_during_dlopen"} {
+	for _, name := range []string{"own_sigsegv_handler", "own_sigprof_handler", "blocked_signal_stays_pending", "last_thread_ends_process", "first_use_during_dlopen"} {
 		p := readProgram(t, "programs/process/"+name+".c")
 		p.check(t, onFerry(t, append(env, p.says("env")...), p.build(t, compile)...))
 	}

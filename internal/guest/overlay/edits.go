@@ -3,12 +3,20 @@ package main
 // An edit replaces text that occurs exactly once in a file of the runtime.
 type edit struct{ file, old, new string }
 
+// signalEdit is for every version, as it depends on nothing around it. Without it, Go's own threads would take SIGCHLD, SIGPROF,
+// SIGSTKFLT and glibc's SIGRTMIN from a program that waits for them, and run its handlers on stacks that are too small.
+var signalEdit = edit{
+	"signal_unix.go", "if flags&_SigUnblock != 0 {",
+	"if flags&_SigUnblock != 0 && sig != _SIGCHLD && sig != _SIGPROF && sig != _SIGSTKFLT && sig != 34 {",
+}
+
 var edits = []edit{
+	signalEdit,
+
 	// The library's constructor gives Go's start to the C code, which makes it at the first use.
 	{"rt0_linux_amd64.s", "JMP\t_rt0_amd64_lib(SB)", "LEAQ _rt0_amd64_lib(SB), DI; LEAQ ferry_hold_go(SB), AX; JMP AX"},
 
 	// calls.go
-	{"signal_unix.go", "if flags&_SigUnblock != 0 {", "if flags&_SigUnblock != 0 && !guestLeavesBlocked(sig) {"},
 	{"cgocall.go", "<-main_init_done\n", "guestBeginCall(gp.m)\n"},
 
 	// tables.go

@@ -19,7 +19,7 @@ import (
 	"strings"
 )
 
-// tested has the versions of Go on which make test-all has passed with the overlay. Any other gets an empty one.
+// tested has the versions of Go on which make test-all has passed with the overlay. Any other gets only signalEdit.
 var tested = []string{"go1.26.8"}
 
 //go:embed _runtime/*
@@ -30,43 +30,46 @@ func main() {
 	if len(os.Args) != 3 {
 		log.Fatal("usage: overlay GOROOT FOLDER")
 	}
-	source, files := filepath.Join(os.Args[1], "src", "runtime"), map[string]string{}
-	var err error
-	if slices.Contains(tested, runtime.Version()) {
-		files, err = changedFiles(os.DirFS(source))
-	} else {
-		log.Printf("ferry: warning: %s is untested, so the library gets its runtime unchanged; ferry info says what that lacks", runtime.Version())
+	source, files, chosen := filepath.Join(os.Args[1], "src", "runtime"), addedFiles(), edits
+	if !slices.Contains(tested, runtime.Version()) {
+		log.Printf("ferry: warning: %s is untested, so its runtime is not fitted; ferry info says what the library lacks", runtime.Version())
+		files, chosen = map[string]string{}, []edit{signalEdit}
 	}
+	err := apply(chosen, os.DirFS(source), files)
 	if err == nil {
 		err = write(files, source, os.Args[2])
 	}
 	if err != nil {
-		log.Fatal("ferry: cannot fit Go's runtime: ", err)
+		log.Fatalf("ferry: cannot fit the runtime of %s: %v; %s is known to work", runtime.Version(), err, tested[0])
 	}
 }
 
-// changedFiles returns the text of each file of the runtime that is new or edited.
-func changedFiles(source fs.FS) (map[string]string, error) {
+func addedFiles() map[string]string {
 	files := map[string]string{}
 	added, _ := additions.ReadDir("_runtime")
 	for _, file := range added {
 		text, _ := additions.ReadFile("_runtime/" + file.Name())
 		files[file.Name()] = string(text)
 	}
+	return files
+}
+
+// apply puts the text of each file that it edits in files.
+func apply(edits []edit, source fs.FS, files map[string]string) error {
 	for _, e := range edits {
 		if files[e.file] == "" {
 			text, err := fs.ReadFile(source, e.file)
 			if err != nil {
-				return nil, err
+				return err
 			}
 			files[e.file] = string(text)
 		}
 		if count := strings.Count(files[e.file], e.old); count != 1 {
-			return nil, fmt.Errorf("%s has %q %d times, and not once", e.file, e.old, count)
+			return fmt.Errorf("%s has %q %d times, and not once", e.file, e.old, count)
 		}
 		files[e.file] = strings.Replace(files[e.file], e.old, e.new, 1)
 	}
-	return files, nil
+	return nil
 }
 
 func write(files map[string]string, source, folder string) error {

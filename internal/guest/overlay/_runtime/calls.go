@@ -4,12 +4,6 @@ import "internal/runtime/atomic"
 
 //go:cgo_import_static ferry_hold_go
 
-// guestLeavesBlocked names the signals that Go would unblock on its own threads, and so take from a program that waits for them.
-func guestLeavesBlocked(signal uint32) bool {
-	const glibcsFirstRealTime = 34
-	return signal == _SIGCHLD || signal == _SIGPROF || signal == _SIGSTKFLT || signal == glibcsFirstRealTime
-}
-
 var guestHasStarted atomic.Bool
 
 // guestBeginCall precedes each call from one of the program's threads.
