@@ -10,7 +10,7 @@ __attribute__((weak)) void __asan_poison_memory_region(const void *begin, size_t
 __attribute__((weak)) void __lsan_register_root_region(const void *begin, size_t size);
 __attribute__((weak)) void __tsan_acquire(void *place), __tsan_release(void *place), __tsan_init(void);
 
-enum { IS_VALGRIND = 0x1001, REGISTER_STACK = 0x1501, FORBID = 'M' << 24 | 'C' << 16 };
+enum { REGISTER_STACK = 0x1501, FORBID = 'M' << 24 | 'C' << 16 };
 
 // Valgrind recognises these instructions. Anywhere else they do nothing, and the answer is 0.
 static uintptr_t ask_valgrind(uintptr_t request, uintptr_t first, uintptr_t second) {
@@ -27,7 +27,8 @@ bool ferry_is_sanitized;
 bool ferry_has_compiled_sanitizer(void) { return __lsan_register_root_region || __tsan_init; }
 
 __attribute__((constructor(101))) static void find_sanitizer(void) {
-  ferry_is_sanitized = ferry_has_compiled_sanitizer() || ask_valgrind(IS_VALGRIND, 0, 0);
+  // Of valgrind's tools, only memcheck answers this. Its profilers should see ferry as it is.
+  ferry_is_sanitized = ferry_has_compiled_sanitizer() || ask_valgrind(FORBID, 0, 0);
 }
 
 bool ferry_races_are_watched(void) { return __tsan_init; }
