@@ -19,6 +19,9 @@ var edits = []edit{
 	// calls.go
 	{"cgocall.go", "<-main_init_done\n", "guestBeginCall(gp.m)\n"},
 
+	// A thread's stack does not move, so a call from outside it need not ask where it is (a tenth of a region on a fiber).
+	{"cgocall.go", "mp.g0StackAccurate = false\n", "signal = signal || mp.g0StackAccurate; mp.g0StackAccurate = false\n"},
+
 	// tables.go
 	{"mpagealloc_64bit.go", `sysReserve(nil, b, `, `guestPlaceTable(b, `},
 	{"mpagealloc_64bit.go", `sysReserve(nil, nbytes, `, `guestPlaceTable(nbytes, `},
