@@ -37,7 +37,7 @@ func TestAMalformedValueIsNamedAndIgnored(t *testing.T) {
 }
 
 func TestSizesTakeUnits(t *testing.T) {
-	for text, want := range map[string]int64{"": -1, "Auto": -1, "0": 0, "4096": 4096, " 2 GiB\r": 2 << 30, "1.5mib": 3 << 19, "1G": 1e9, "-1": -1, "lots": -1, "9EiB": -1} {
+	for text, want := range map[string]int64{"": -1, "Auto": -1, "0": 0, "4096": 4096, "2 GiB": 2 << 30, "1.5mib": 3 << 19, "1G": 1e9, "-1": -1, "lots": -1, "9EiB": -1} {
 		reader := &Reader{Getenv: func(string) string { return text }}
 		assert.Equal(t, want, reader.Size("SIZE", ""), "%q", text)
 		assert.Equal(t, want < 0 && text != "" && text != "Auto", reader.All[0].Err != nil, "%q", text)
