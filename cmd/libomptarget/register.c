@@ -112,7 +112,7 @@ void ferry_watch_exit(void) {
 }
 
 // These two want a report even of a program that has used no device.
-static bool owes_report(void) { return ferry_getenv("_FERRY_CHECK_DIR") || ferry_getenv("_FERRY_PROFILE_DIR"); }
+static bool owes_report(void) { return ferry_is_set("_FERRY_CHECK_DIR") || ferry_is_set("_FERRY_PROFILE_DIR"); }
 
 // At exit the images stay: other threads may be running them, and this one may be
 // in a signal handler that has interrupted Go.
@@ -142,8 +142,8 @@ static int foreseen_count(void) {
     if (!r->descriptor || r->descriptor->image_count != 1 || !is_for_the_host(r->descriptor->images)) return UNKNOWN;
     count = USUAL_HOST_DEVICES;
   }
-  bool is_set = count && (ferry_getenv("FERRY_HOST_DEVICES") || ferry_getenv("FERRY_DRIVER") ||
-                          ferry_getenv("LIBOMPTARGET_RECORD"));
+  bool is_set = count && (ferry_is_set("FERRY_HOST_DEVICES") || ferry_is_set("FERRY_DRIVER") ||
+                          ferry_is_set("LIBOMPTARGET_RECORD"));
   return is_set ? UNKNOWN : count;
 }
 

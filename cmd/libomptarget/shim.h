@@ -143,6 +143,8 @@ extern _Atomic int ferry_device_count;
 extern _Atomic bool ferry_has_registered;
 // Gives Go the registrations that have waited for it.
 void ferry_register_waiting(void);
+// An empty variable counts as unset, as in package settings.
+bool ferry_is_set(const char *name);
 // Tells Go of an OMPT tool, if libomp has one.
 void ferry_announce_tool(void);
 // True from a registration until ferry_watch_exit is called.

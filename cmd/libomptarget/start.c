@@ -39,7 +39,10 @@ static bool is_set_to(const char *name, const char *word) {
   return !*text;
 }
 
-static bool is_set(const char *name) { return ferry_getenv(name) && *ferry_getenv(name); }
+bool ferry_is_set(const char *name) {
+  const char *text = ferry_getenv(name);
+  return text && *text;
+}
 
 static void start(void) {
   static struct {
@@ -56,8 +59,8 @@ static void start(void) {
     ferry_take_over_nowait(!ferry_is_sanitized);
   ferry_libomp_has_started = true;
   // MPI_Init, for one, takes the signals that have no handler yet.
-  if (is_set("_FERRY_CHECK_DIR")) ferry_catch_signals(true);
-  if (is_set("_FERRY_PROFILE_DIR") || is_set("LIBOMPTARGET_PROFILE")) ferry_catch_signals(false);
+  if (ferry_is_set("_FERRY_CHECK_DIR")) ferry_catch_signals(true);
+  if (ferry_is_set("_FERRY_PROFILE_DIR") || ferry_is_set("LIBOMPTARGET_PROFILE")) ferry_catch_signals(false);
 }
 
 void __tgt_rtl_init(void) {

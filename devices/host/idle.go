@@ -68,11 +68,12 @@ func (h *heap) makeRoom(size int64) {
 	h.peak, h.swept = max(h.peak, inUse), min(h.swept, small)
 	allowed := h.allowance(2*h.peak - inUse)
 	// A sweep visits every idle block, so it waits until many of them are new.
-	if unswept := small - h.swept; unswept+h.idleLarge.Load() > allowed && unswept > max(allowed, h.swept)/2 {
+	unswept := small - h.swept
+	if unswept+h.idleLarge.Load() > allowed && unswept > max(allowed, h.swept)/2 {
 		h.sweep()
-		small = h.swept
+		unswept = 0
 	}
-	h.trim(max(0, allowed-(small-h.swept)))
+	h.trim(max(0, allowed-unswept))
 }
 
 // ageLater follows the freeing of a block. No timer runs while there is nothing to give back.

@@ -10,7 +10,7 @@ import (
 
 // Techniques has the library in dir try each thing that it counts on, and returns a line about each.
 func Techniques(dir string) string {
-	// A library of the first release does not answer, and the shell goes on to fail.
+	// If the library does not answer, the shell goes on to fail.
 	command := exec.Command("/bin/sh", "-c", "exit 1")
 	env, err := Environment(dir, slices.DeleteFunc(os.Environ(), func(variable string) bool { return !strings.HasPrefix(variable, "LD_LIBRARY_PATH=") }))
 	var lines []byte
