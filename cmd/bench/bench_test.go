@@ -76,3 +76,32 @@ func TestBadFlagsAreNamed(t *testing.T) {
 		assert.ErrorContains(t, err, want)
 	}
 }
+
+func TestShapesRunOnlyIfAskedFor(t *testing.T) {
+	byDefault, err := chooseWorkloads(nil)
+	require.NoError(t, err)
+	shapes, err := chooseWorkloads([]string{"Shapes", "tiles"})
+	require.NoError(t, err)
+	assert.Len(t, shapes, 12)
+	assert.ElementsMatch(t, workloads, append(byDefault, shapes...))
+}
+
+func TestTheMeanSaysWhatItCovers(t *testing.T) {
+	ratios := map[string]float64{"present": 2, "tiles": 8, "data": 2, "update": 1000, "deep": 10}
+	for names, want := range map[string]string{
+		"tiles":             `^$`,
+		"present":           `^Where the table bounds the work, ferry is 2.0 .* of present\)\.$`,
+		"tiles data update": `^Overall, ferry is 4.0 .* 2 cases of tiles, data\)\. Left out.*: update\.$`,
+		"present tiles":     `^Where .* 2.0 .*\nOverall, ferry is 4.0 .* of present, tiles\)\.$`,
+		"present update":    `^Where .* 2.0 .* Left out.*: update\.$`,
+		"update deep":       `^Overall, ferry is 100.0 .* of update, deep\)\.$`,
+	} {
+		var r report
+		for name := range strings.FieldsSeq(names) {
+			r.Results = append(r.Results, result{workload{Name: name}, []series{
+				{Side: ours, Points: []point{{Rates: []float64{ratios[name]}}}}, {Side: llvm, Points: []point{{Rates: []float64{1}}}},
+			}})
+		}
+		assert.Regexp(t, want, strings.Join(r.summary(), "\n"), names)
+	}
+}

@@ -77,7 +77,7 @@ var add = ferry.Func("add", func(team *ferry.Team) error {
 	return nil
 })
 
-func apiWorkload(s shape, number int) goWorkload {
+func apiWorkload(s shape, number int, inputIsPresent bool) goWorkload {
 	ctx, words := context.Background(), int(s.MaxBytes+7)/8
 	rt, err := ferry.Open(nil)
 	check(err == nil && number < len(rt.Devices()), "there is no such host device")
@@ -89,6 +89,10 @@ func apiWorkload(s shape, number int) goWorkload {
 	return goWorkload{retries: func() uint64 { return device.Stats().TableRetries }, run: func(th *thread) {
 		sum, own := make([]int, words), slices.Clone(common)
 		run(ferry.Enter(ferry.Slice(ferry.To, sum)))
+		if inputIsPresent {
+			run(ferry.Enter(ferry.Slice(ferry.To, own), ferry.Slice(ferry.To, common)))
+			defer run(ferry.Exit(ferry.Slice(ferry.Release, own), ferry.Slice(ferry.Release, common)))
+		}
 		for th.more() {
 			input := own[:(th.length(&s)+7)/8]
 			if th.shares(&s) {

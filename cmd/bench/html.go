@@ -7,6 +7,7 @@ import (
 	"io"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/ferry/ferry/internal/tools/report/units"
 	"github.com/ferry/ferry/internal/trace"
@@ -127,6 +128,6 @@ func (r *report) writeHTML(out io.Writer) error {
 		sections = append(sections, section{&r.Results[i], plotsOf(&r.Results[i]), r.rows(&r.Results[i])})
 	}
 	return page.Execute(out, map[string]any{
-		"Machine": r.machine(), "Summary": r.summary(), "Notes": r.Notes, "Columns": columns, "TraceColumns": trace.Columns, "Sections": sections,
+		"Machine": r.machine(), "Summary": strings.Join(r.summary(), " "), "Notes": r.Notes, "Columns": columns, "TraceColumns": trace.Columns, "Sections": sections,
 	})
 }

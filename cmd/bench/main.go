@@ -62,7 +62,7 @@ func newCommand() *cobra.Command {
 		RunE: func(command *cobra.Command, _ []string) error { return o.run(command) },
 	}
 	f := command.Flags()
-	f.StringSliceVarP(&o.workloads, "workloads", "w", nil, "the workloads to run, or all")
+	f.StringSliceVarP(&o.workloads, "workloads", "w", nil, "the workloads to run, or shapes, or all")
 	f.IntSliceVarP(&o.threads, "threads", "t", []int{1, 2, max(min(runtime.NumCPU(), maxThreads), 16)}, "the numbers of threads")
 	f.IntVar(&o.table, "table", 0, "the number of resident mappings (default: each workload's own)")
 	f.StringVar(&o.bytes, "bytes", "", "the size of a range, or the bounds of its sizes, such as 512 or 8-2KiB")

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/ferry/ferry/internal/tools/report/histogram"
@@ -74,22 +73,6 @@ func (p *point) ratio(peer *point) float64 {
 func (r *report) efficiency(s *series, p *point) float64 {
 	perProcessor := func(p *point) float64 { return p.rate() / float64(min(p.Threads, r.Processors)) }
 	return perProcessor(p) / perProcessor(&s.Points[0])
-}
-
-// summary returns the geometric mean of the ratios to LLVM, for the workloads that the table bounds.
-func (r *report) summary() string {
-	var logs, count float64
-	for _, result := range r.Results {
-		if len(result.Series) == 2 && slices.Contains([]string{"present", "shared", "churn", "scatter", "lookup"}, result.Name) {
-			for i := range result.Series[0].Points {
-				logs, count = logs+math.Log(result.Series[0].Points[i].ratio(&result.Series[1].Points[i])), count+1
-			}
-		}
-	}
-	if count == 0 {
-		return ""
-	}
-	return fmt.Sprintf("Where the table bounds the work, ferry is %.1f times as fast as LLVM (the geometric mean of %.0f cases).", math.Exp(logs/count), count)
 }
 
 func readReport(path string) (*report, error) {

@@ -20,7 +20,7 @@ const workerWord = "as-worker"
 func goSides(w *workload) (sides []side) {
 	self, _ := os.Executable()
 	for _, t := range tables {
-		if t.name == ours || w.Name != "api" {
+		if t.name == ours || !w.isAPI() {
 			sides = append(sides, side{t.name, []string{self, workerWord, t.name}, nil})
 		}
 	}
@@ -41,9 +41,10 @@ func serve(args []string) {
 	_, err := fmt.Sscan(strings.Join(args, " "), &side, &name, &s.Table, &s.MinBytes, &s.MaxBytes, &s.Shared, &device)
 	check(err == nil, "the arguments")
 	var w goWorkload
-	if name == "api" {
-		w = apiWorkload(s, device)
-	} else {
+	switch name {
+	case "api", "api-present":
+		w = apiWorkload(s, device, name == "api-present")
+	default:
 		w = tableWorkload(side, name, s)
 	}
 	for {

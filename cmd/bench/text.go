@@ -59,10 +59,8 @@ func (r *report) writeTable(out io.Writer) error {
 			}
 		}
 	}
-	for _, note := range append(r.Notes, r.summary()) {
-		if note != "" {
-			fmt.Fprintf(&text, "\n%s\n", abi.Printable(strings.ReplaceAll(note, "\n", "; ")))
-		}
+	for _, note := range append(r.Notes, r.summary()...) {
+		fmt.Fprintf(&text, "\n%s\n", abi.Printable(strings.ReplaceAll(note, "\n", "; ")))
 	}
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', tabwriter.AlignRight)
 	if _, err := io.WriteString(table, text.String()); err != nil {

@@ -11,7 +11,7 @@ type workload struct {
 	Name        string `json:"name"`
 	Description string `json:"description"` // of one operation
 	Shape       shape  `json:"shape"`
-	optional    bool
+	isShape     bool   // runs only if it is named, or the shapes are
 }
 
 type shape struct {
@@ -48,32 +48,49 @@ var workloads = []workload{
 	{"miss", "omp_target_is_present of what lies between mappings", large, true},
 	{"wide", "a region over 17 present variables", usual, true},
 	{"devices", "a region that maps and unmaps an array, on each device in turn", usual, true},
+	{"result", "a region over two present arrays that also maps a scalar result", usual, true},
+	{"sections", "a region over random sections of three large present arrays, two of which all threads have", shape{10_000, 1 << 20, 1 << 20, 0}, true},
+	{"tiles", "a region that maps and unmaps the next of an array's 256 tiles", shape{10_000, 4 << 10, 4 << 10, 0}, true},
+	{"implicit", "a region with no map clause, over pointers into two present arrays and a firstprivate scalar", usual, true},
+	{"single", "a region over one present array", usual, true},
+	{"widest", "a region over 40 present variables", usual, true},
+	{"data", "target data that maps and unmaps two arrays around a region", usual, true},
+	{"halves", "an update of the thread's own part of one present array", usual, true},
 	{"table-present", "a reference to a present range, and its release", shape{10_000, 512, 512, 0.5}, false},
 	{"table-churn", "the insert and the removal of a new range", varied, false},
 	{"table-lookup", "a lookup by interior pointer", large, false},
 	{"api", "Device.Run of a Go kernel over one present and one new slice", usual, false},
+	{"api-present", "Device.Run of a Go kernel over two present slices", usual, false},
 }
 
-func (w *workload) isOpenMP() bool { return w.Name != "api" && !strings.HasPrefix(w.Name, "table-") }
+// The names of groups of workloads.
+const everyWorkload, everyShape = "all", "shapes"
+
+func (w *workload) isAPI() bool    { return strings.HasPrefix(w.Name, "api") }
+func (w *workload) isOpenMP() bool { return !w.isAPI() && !strings.HasPrefix(w.Name, "table-") }
+
+func (w *workload) answersTo(name string) bool {
+	return name == w.Name || name == everyWorkload || name == everyShape && w.isShape
+}
 
 func listWorkloads() string {
 	var text strings.Builder
 	for _, w := range workloads {
-		fmt.Fprintf(&text, "  %-14s %s%s\n", w.Name, w.Description, map[bool]string{true: " (only if named)"}[w.optional])
+		fmt.Fprintf(&text, "  %-14s %s%s\n", w.Name, w.Description, map[bool]string{true: " (a shape)"}[w.isShape])
 	}
-	return text.String()
+	return text.String() + "\nA shape runs only if it is named, or with --workloads " + everyShape + "."
 }
 
 // chooseWorkloads returns the named workloads, or the usual ones.
 func chooseWorkloads(names []string) (chosen []workload, _ error) {
 	for i, name := range names {
 		names[i] = strings.ToLower(strings.TrimSpace(name))
-		if names[i] != "all" && !slices.ContainsFunc(workloads, func(w workload) bool { return w.Name == names[i] }) {
+		if !slices.ContainsFunc(workloads, func(w workload) bool { return w.answersTo(names[i]) }) {
 			return nil, fmt.Errorf("there is no workload %q; --help lists them", name)
 		}
 	}
 	for _, w := range workloads {
-		if len(names) == 0 && !w.optional || slices.Contains(names, w.Name) || slices.Contains(names, "all") {
+		if len(names) == 0 && !w.isShape || slices.ContainsFunc(names, w.answersTo) {
 			chosen = append(chosen, w)
 		}
 	}

@@ -53,6 +53,12 @@ static long *ones(long words) {
   return p;
 }
 
+static long total_of(const long *a, long n) {
+  long total = 0;
+  for (long i = 0; i < n; i++) total += a[i];
+  return total;
+}
+
 static uint64_t now(void) {
   struct timespec t;
   clock_gettime(CLOCK_MONOTONIC, &t);

@@ -1,25 +1,15 @@
 // The OpenMP workloads of bench. One binary runs on any libomptarget. Each checks its result.
 #include "harness.h"
 #include "kernels.h"
+#include "resident.h"
+#include "shapes.h"
 
 // NOLINTBEGIN(clang-analyzer-deadcode.DeadStores): it does not see the uses in clauses
 
-enum { INPUTS = 3, MAX_THREADS = 1024, TREE = 1000, WALKERS = 64 };
-
-static long *table, *common[INPUTS], *page;
+enum { TREE = 1000, WALKERS = 64 };
 
 static long length(struct thread *t) {
   return options.least == options.most ? options.least : options.least + draw(t, options.most - options.least + 1);
-}
-
-// The resident mappings have four words each, and four unmapped words between them.
-static void map_table(void) {
-  table = zeroed(8 * options.table + 1, sizeof *table);
-  for (long *p = table; p < table + 8 * options.table; p += 8) {
-#pragma omp target enter data map(to : p[0 : 4])
-  }
-  for (int i = 0; i < INPUTS; i++) common[i] = ones(options.most);
-  page = zeroed(MAX_THREADS, sizeof *page);
 }
 
 // Each input of a region is the thread's own, or with the given chance the one that all threads have.
@@ -60,14 +50,13 @@ static void churn(struct thread *t) {
 }
 
 static void scatter(struct thread *t) {
-  long starts = 1 << 16, *pool = zeroed(starts + options.most, sizeof *pool), sum = 0;
+  long starts = 1 << 16, *pool = zeroed(starts + options.most, sizeof *pool);
   while (more(t)) {
     long *p = pool + draw(t, starts), n = length(t);
 #pragma omp target map(tofrom : p[0 : n])
     p[n - 1]++;
   }
-  for (long i = 0; i < starts + options.most; i++) sum += pool[i];
-  check(sum == t->ops, "scatter");
+  check(total_of(pool, starts + options.most) == t->ops, "scatter");
   free(pool);
 }
 
@@ -88,26 +77,6 @@ static void look_up(struct thread *t, long offset, long wanted) {
 
 static void lookup(struct thread *t) { look_up(t, 2, 1); }
 static void miss(struct thread *t) { look_up(t, 6, 0); }
-
-#define EACH(DO) DO(0) DO(1) DO(2) DO(3) DO(4) DO(5) DO(6) DO(7) DO(8) DO(9) DO(10) DO(11) DO(12) DO(13) DO(14) DO(15)
-
-static void wide(struct thread *t) {
-#define DECLARE(I) long *p##I = ones(n);
-#define SECTION(I) , p##I [0:n]
-#define ADD(I) sum += p##I[0];
-#define FREE(I) free(p##I);
-  long n = options.most, sum = 0;
-  EACH(DECLARE)
-#pragma omp target data map(tofrom : sum EACH(SECTION))
-  while (more(t)) {
-#pragma omp target map(tofrom : sum EACH(SECTION))
-    {
-      EACH(ADD)
-    }
-  }
-  check(sum == 16 * t->ops, "wide");
-  EACH(FREE)
-}
 
 static void devices(struct thread *t) {
   long n = options.most, *a = ones(n);
@@ -197,16 +166,33 @@ static void walkers(struct thread *t) {
 }
 
 int main(int argc, char **argv) {
-  static const struct workload all[] = {{"present", present, map_table, false}, {"shared", present, map_table, false},
-                                        {"churn", churn, map_table, false},     {"scatter", scatter, map_table, false},
-                                        {"crowd", crowd, map_table, false},     {"lookup", lookup, map_table, false},
-                                        {"miss", miss, map_table, false},       {"wide", wide, map_table, false},
-                                        {"devices", devices, map_table, false}, {"update", update, map_attached, false},
-                                        {"deep", deep, map_table, false},       {"nowait", nowait, map_table, true},
-                                        {"bulk", bulk, nothing, false},         {"walkers", walkers, map_field, false},
-                                        {"loop", loop, nothing, false},         {"sum", sum, nothing, false},
-                                        {"heavy", heavy, nothing, false},       {"steps", steps, nothing, true},
-                                        {"staging", staging, nothing, true}};
+  static const struct workload all[] = {{"present", present, map_table, false},
+                                        {"shared", present, map_table, false},
+                                        {"churn", churn, map_table, false},
+                                        {"scatter", scatter, map_table, false},
+                                        {"crowd", crowd, map_table, false},
+                                        {"lookup", lookup, map_table, false},
+                                        {"miss", miss, map_table, false},
+                                        {"wide", wide, map_table, false},
+                                        {"devices", devices, map_table, false},
+                                        {"update", update, map_attached, false},
+                                        {"deep", deep, map_table, false},
+                                        {"nowait", nowait, map_table, true},
+                                        {"bulk", bulk, nothing, false},
+                                        {"walkers", walkers, map_field, false},
+                                        {"loop", loop, nothing, false},
+                                        {"sum", sum, nothing, false},
+                                        {"heavy", heavy, nothing, false},
+                                        {"steps", steps, nothing, true},
+                                        {"staging", staging, nothing, true},
+                                        {"result", result, map_table, false},
+                                        {"sections", sections, map_numbered, false},
+                                        {"tiles", tiles, map_table, false},
+                                        {"implicit", implicit, map_table, false},
+                                        {"single", single, map_table, false},
+                                        {"widest", widest, map_table, false},
+                                        {"data", data_region, map_table, false},
+                                        {"halves", halves, map_parts, false}};
   for (size_t i = 0; argc == 8 && i < sizeof all / sizeof *all; i++)
     if (!strcmp(argv[1], all[i].name)) workload = &all[i];
   check(workload, "the arguments: bench starts this program");
