@@ -13,7 +13,7 @@ TEST_PACKAGES := $(CLANG_PACKAGES) libstdc++-12-dev clang-19 clang-tools-19 libo
 export GOFLAGS += -trimpath
 export DESTINATION := $(DESTDIR)$(PREFIX)
 
-.PHONY: all library tools demo install dist test test-all test-fresh fuzz soak lint gpu-bundle clean
+.PHONY: all library tools demo install dist test test-all test-fresh fuzz soak lint gpu-bundle bench-null-gpu clean
 all: library tools
 
 library:
@@ -103,6 +103,12 @@ build/hsa/libhsa-runtime64.so: $(wildcard test/hsa/*)
 
 gpu-bundle: all build/simulator/libcuda.so.1 build/clang/19/complete build/clang/21/complete
 	scripts/gpu-bundle
+
+# Debian's clang 22 cannot link for a GPU. BENCH holds more flags.
+bench-null-gpu: all build/clang/21/complete
+	@scripts/need $(CLANG_PACKAGES)
+	@scripts/need-nvptx
+	build/bin/bench --null-gpu --compiler build/clang/21/cc $(BENCH)
 
 clean:
 	rm -rf build

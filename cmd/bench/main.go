@@ -25,6 +25,7 @@ type options struct {
 	shared    float64
 	device    int
 	onTeam    bool
+	nullGPU   bool
 	duration  time.Duration
 	runs      int
 
@@ -74,6 +75,7 @@ func newCommand() *cobra.Command {
 	f.StringVar(&o.compiler, "compiler", "clang-22", "what compiles the OpenMP workloads")
 	f.StringVar(&o.offload, "offload", "-fopenmp-targets=x86_64-pc-linux-gnu", "its flags for the device, such as --offload-arch=sm_90")
 	f.StringVar(&o.program, "program", "", "a build of the OpenMP workloads, for a machine without the compiler")
+	f.BoolVar(&o.nullGPU, "null-gpu", false, "time the runtimes alone, with a program for sm_90 on a CUDA driver that does nothing")
 	f.BoolVar(&o.trace, "trace", false, "add what ferry trace shows of one more run; it needs privileges")
 	f.BoolVar(&o.benchstat, "benchstat", false, "print Go benchmark lines, not a table")
 	f.StringVar(&o.json, "json", "", "write the results to this `file`")
@@ -125,6 +127,12 @@ func (o *options) plan(isSet func(flag string) bool) ([]workload, error) {
 		return nil, errors.New("--shared takes a share from 0 to 1")
 	case o.duration <= 0 || o.runs < 1 || o.device < 0:
 		return nil, errors.New("--duration and --runs must be above 0, and --device must not be below")
+	}
+	if o.nullGPU && !isSet("offload") {
+		o.offload = nullGPUOffload
+	}
+	if o.nullGPU && len(o.workloads) == 0 {
+		o.workloads = slices.Clone(nullGPUWorkloads)
 	}
 	chosen, err := chooseWorkloads(o.workloads)
 	for i := 0; i < len(chosen) && err == nil; i++ {

@@ -18,7 +18,7 @@ import (
 	"github.com/ferry/ferry/internal/launcher/library"
 )
 
-//go:embed openmp
+//go:embed openmp nullgpu
 var sources embed.FS
 
 // A side is a runtime or a table, with the command that runs a workload on it.
@@ -63,8 +63,14 @@ func (o *options) measure(command *cobra.Command) (*report, error) {
 	r := &report{Header: header, Date: time.Now().UTC().Format(time.DateOnly), Processor: processorName(), Processors: runtime.NumCPU()}
 	var runtimes []side
 	if slices.ContainsFunc(chosen, func(w workload) bool { return w.isOpenMP() }) {
-		if runtimes, err = o.openMPSides(scratch); err != nil {
+		switch runtimes, err = o.openMPSides(scratch); {
+		case err != nil && o.nullGPU && len(runtimes) == 0:
+			return nil, err
+		case err != nil:
 			r.Notes = append(r.Notes, err.Error())
+		}
+		if o.nullGPU {
+			r.Notes = append(r.Notes, nullGPUNote)
 		}
 	}
 	bar := progressbar.NewOptions(len(chosen)*len(o.threads)*o.runs, progressbar.OptionSetWriter(command.ErrOrStderr()),
@@ -131,21 +137,27 @@ func (o *options) compare(w workload, sides []side, progress func()) (r result, 
 // openMPSides returns the runtimes that can be measured, and why any cannot.
 func (o *options) openMPSides(scratch string) ([]side, error) {
 	program := o.program
+	if err := os.CopyFS(scratch, sources); err != nil {
+		return nil, err
+	}
 	dir, err := library.Dir()
 	if err == nil && program == "" {
 		program, err = o.compile(scratch, dir)
 	}
 	env := append(os.Environ(), "OMP_TARGET_OFFLOAD=mandatory")
+	if err == nil && o.nullGPU {
+		env, err = withNullDriver(scratch, env)
+	}
 	onFerry, envErr := library.Environment(dir, env)
 	if err = errors.Join(err, envErr); err != nil {
 		return nil, fmt.Errorf("the OpenMP workloads are left out: %w", err)
 	}
 	sides := []side{{ours, []string{program}, onFerry}, {llvm, []string{program}, env}}
-	probe, err := o.start(sides[1], &workload{Name: "present", Shape: shape{1, 8, 8, 0}})
+	if o.nullGPU {
+		err = linkLLVM22(scratch, program)
+	}
 	if err == nil {
-		if probe.stop(); probe.isFerry {
-			err = errors.New("the loader finds ferry in its place")
-		}
+		err = o.probeLLVM(sides[1])
 	}
 	if err != nil {
 		return sides[:1], fmt.Errorf("LLVM's runtime is left out: %w", err)
@@ -153,14 +165,25 @@ func (o *options) openMPSides(scratch string) ([]side, error) {
 	return sides, nil
 }
 
-func (o *options) compile(scratch, libraryDir string) (string, error) {
-	if err := os.CopyFS(scratch, sources); err != nil {
-		return "", err
+func (o *options) probeLLVM(s side) error {
+	probe, err := o.start(s, &workload{Name: "present", Shape: shape{1, 8, 8, 0}})
+	if err != nil {
+		return err
 	}
+	if probe.stop(); probe.isFerry {
+		return errors.New("the loader finds ferry in its place")
+	}
+	return nil
+}
+
+func (o *options) compile(scratch, libraryDir string) (string, error) {
 	program := filepath.Join(scratch, "workloads")
 	args := []string{"-O2", "-fopenmp", filepath.Join(scratch, "openmp", "workloads.c"), "-L" + libraryDir, "-o", program}
 	if output, err := exec.Command(o.compiler, append(args, strings.Fields(o.offload)...)...).CombinedOutput(); err != nil {
-		return "", fmt.Errorf("LLVM's compiler cannot build them: %w", errors.Join(err, asError(output)))
+		if err = errors.Join(err, asError(output)); o.nullGPU {
+			err = errors.Join(err, errors.New(nullGPUAdvice))
+		}
+		return "", fmt.Errorf("LLVM's compiler cannot build them: %w", err)
 	}
 	return program, nil
 }

@@ -28,6 +28,7 @@ struct workload {
   const char *name;
   void (*run)(struct thread *);
   void (*prepare)(void);
+  int regions;  // in one operation
   bool needs_team;
 };
 
@@ -35,15 +36,22 @@ static pthread_barrier_t barrier;
 static const struct workload *workload;
 static uint64_t duration;
 
-static void check(bool ok, const char *what) {
+static void require(bool ok, const char *what) {
   if (ok) return;
   (void)fprintf(stderr, "wrong result: %s\n", what);
   _Exit(1);
 }
 
+// Only bench's null GPU driver defines this. No kernel runs there, so launches are checked in place of results.
+__attribute__((weak)) long null_gpu_launches(void);
+
+static bool on_null_gpu(void) { return null_gpu_launches != NULL; }
+
+#define check(OK, WHAT) require(on_null_gpu() || (OK), WHAT)
+
 static void *zeroed(size_t count, size_t size) {
   void *block = calloc(count, size);
-  check(block, "out of memory");
+  require(block, "out of memory");
   return block;
 }
 
@@ -98,11 +106,11 @@ static void run_threads(struct thread *threads, int count) {
   pthread_barrier_init(&barrier, NULL, count);
   if (options.on_team || workload->needs_team) {
 #pragma omp parallel num_threads(count)
-    check(omp_get_num_threads() == count, "the size of the team"), run_thread(&threads[omp_get_thread_num()]);
+    require(omp_get_num_threads() == count, "the size of the team"), run_thread(&threads[omp_get_thread_num()]);
     return;
   }
   pthread_t ids[count];
-  for (int i = 0; i < count; i++) check(!pthread_create(&ids[i], NULL, run_thread, &threads[i]), "a new thread");
+  for (int i = 0; i < count; i++) require(!pthread_create(&ids[i], NULL, run_thread, &threads[i]), "a new thread");
   for (int i = 0; i < count; i++) pthread_join(ids[i], NULL);
 }
 
@@ -111,6 +119,7 @@ int __tgt_print_device_info(int64_t device);
 static void measure(int count) {
   struct thread *threads = zeroed(count, sizeof *threads), *all = threads;
   for (int i = 0; i < count; i++) threads[i].number = i, threads[i].random = 0x9e3779b97f4a7c15 * (i + 1);
+  long launched = on_null_gpu() ? null_gpu_launches() : 0;
   run_threads(threads, count);
   for (struct thread *t = threads + 1; t < threads + count; t++) {
     all->ops += t->ops;
@@ -118,6 +127,8 @@ static void measure(int count) {
     if (t->deadline > all->deadline) all->deadline = t->deadline;
     for (int i = 0; i < BUCKETS; i++) all->buckets[i] += t->buckets[i];
   }
+  if (on_null_gpu())
+    require(null_gpu_launches() - launched == workload->regions * all->ops, "one launch for each region");
   __tgt_print_device_info(options.device);
   printf("\n{\"ops\":%ld,\"nanoseconds\":%lu,\"latency\":{\"0\":%ld", all->ops, all->deadline - all->began,
          *all->buckets);
@@ -138,6 +149,7 @@ static void serve(char **argv) {
 #pragma omp target map(from : on_host)
   on_host = omp_is_initial_device();
   check(!on_host, "the region ran on the host: there is no such device");
+  if (on_null_gpu()) require(null_gpu_launches() > 0, "the region did not reach the null GPU: build for sm_90");
   workload->prepare();
   for (char line[64], *rest; fgets(line, sizeof line, stdin);) {
     int count = (int)strtol(line, &rest, 10);

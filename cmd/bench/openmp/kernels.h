@@ -85,7 +85,7 @@ static void staging(struct thread *t) {
     }
 #pragma omp taskwait
   }
-  check(!omp_target_is_present(a, options.device), "staging");
+  require(!omp_target_is_present(a, options.device), "staging");
   free(a);
 }
 

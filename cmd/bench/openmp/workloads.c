@@ -72,7 +72,7 @@ static void crowd(struct thread *t) {
 static void look_up(struct thread *t, long offset, long wanted) {
   long found = 0;
   while (more(t)) found += omp_target_is_present(table + 8 * draw(t, options.table) + offset, options.device) != 0;
-  check(found == wanted * t->ops, "lookup");
+  require(found == wanted * t->ops, "lookup");
 }
 
 static void lookup(struct thread *t) { look_up(t, 2, 1); }
@@ -115,6 +115,7 @@ static void update(struct thread *t) {
     mine->value = t->ops;
 #pragma omp target update to(mine[0 : 1])
   }
+  if (on_null_gpu()) return;  // the region below is part of no operation
 #pragma omp target map(from : seen)
   seen = mine->value + ((uintptr_t)mine->data != data);
   check(seen == t->ops + 1 && (uintptr_t)mine->data == data, "update");
@@ -166,36 +167,36 @@ static void walkers(struct thread *t) {
 }
 
 int main(int argc, char **argv) {
-  static const struct workload all[] = {{"present", present, map_table, false},
-                                        {"shared", present, map_table, false},
-                                        {"churn", churn, map_table, false},
-                                        {"scatter", scatter, map_table, false},
-                                        {"crowd", crowd, map_table, false},
-                                        {"lookup", lookup, map_table, false},
-                                        {"miss", miss, map_table, false},
-                                        {"wide", wide, map_table, false},
-                                        {"devices", devices, map_table, false},
-                                        {"update", update, map_attached, false},
-                                        {"deep", deep, map_table, false},
-                                        {"nowait", nowait, map_table, true},
-                                        {"bulk", bulk, nothing, false},
-                                        {"walkers", walkers, map_field, false},
-                                        {"loop", loop, nothing, false},
-                                        {"sum", sum, nothing, false},
-                                        {"heavy", heavy, nothing, false},
-                                        {"steps", steps, nothing, true},
-                                        {"staging", staging, nothing, true},
-                                        {"result", result, map_table, false},
-                                        {"sections", sections, map_numbered, false},
-                                        {"tiles", tiles, map_table, false},
-                                        {"implicit", implicit, map_table, false},
-                                        {"single", single, map_table, false},
-                                        {"widest", widest, map_table, false},
-                                        {"data", data_region, map_table, false},
-                                        {"halves", halves, map_parts, false}};
+  static const struct workload all[] = {{"present", present, map_table, 1, false},
+                                        {"shared", present, map_table, 1, false},
+                                        {"churn", churn, map_table, 1, false},
+                                        {"scatter", scatter, map_table, 1, false},
+                                        {"crowd", crowd, map_table, 1, false},
+                                        {"lookup", lookup, map_table, 0, false},
+                                        {"miss", miss, map_table, 0, false},
+                                        {"wide", wide, map_table, 1, false},
+                                        {"devices", devices, map_table, 1, false},
+                                        {"update", update, map_attached, 0, false},
+                                        {"deep", deep, map_table, 1, false},
+                                        {"nowait", nowait, map_table, BATCH, true},
+                                        {"bulk", bulk, nothing, 1, false},
+                                        {"walkers", walkers, map_field, 1, false},
+                                        {"loop", loop, nothing, 1, false},
+                                        {"sum", sum, nothing, 1, false},
+                                        {"heavy", heavy, nothing, 1, false},
+                                        {"steps", steps, nothing, STEPS, true},
+                                        {"staging", staging, nothing, 0, true},
+                                        {"result", result, map_table, 1, false},
+                                        {"sections", sections, map_numbered, 1, false},
+                                        {"tiles", tiles, map_table, 1, false},
+                                        {"implicit", implicit, map_table, 1, false},
+                                        {"single", single, map_table, 1, false},
+                                        {"widest", widest, map_table, 1, false},
+                                        {"data", data_region, map_table, 1, false},
+                                        {"halves", halves, map_parts, 0, false}};
   for (size_t i = 0; argc == 8 && i < sizeof all / sizeof *all; i++)
     if (!strcmp(argv[1], all[i].name)) workload = &all[i];
-  check(workload, "the arguments: bench starts this program");
+  require(workload, "the arguments: bench starts this program");
   serve(argv + 2);
 }
 
