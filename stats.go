@@ -48,8 +48,8 @@ func (d *Device) Mappings() []Mapping {
 	for e := range d.inner().Core().Table().All() {
 		if state, r := e.State(), e.Range(); state.Stage() > mapping.Filling && state.Stage() < mapping.Gone {
 			rows = append(rows, Mapping{
-				Name: e.Origin().Name, Host: uintptr(r.Begin), Size: r.Size(), Device: e.Translate(r.Begin),
-				Refs: state.Dynamic(), Holds: state.Hold(),
+				Name: e.Origin().String(), Host: uintptr(r.Begin), Size: r.Size(), Device: e.Translate(r.Begin),
+				Refs: state.Dynamic() + e.Loans(), Holds: state.Hold(),
 				Associated: e.Storage() == mapping.Associated, Shared: e.Storage() == mapping.Shared,
 			})
 		}

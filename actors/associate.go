@@ -16,7 +16,10 @@ func (d *Device) Translate(a mapping.HostAddr) (_ devices.Addr, mapped bool) {
 			_ = e.Changed(mapping.Filling).Wait()
 		case mapping.Gone:
 		default:
-			return e.Translate(a), true
+			// A kept entry may have ended since, and be Filling again.
+			if first := e.Translate(e.Range().Begin); first != 0 || e.Storage() != mapping.Allocated {
+				return first + devices.Addr(a-e.Range().Begin), true
+			}
 		}
 	}
 	return 0, false

@@ -35,7 +35,7 @@ func (o *Origin) Bytes(begin HostAddr, part Range) []byte {
 }
 
 // Bytes returns the host bytes of part, which lies within e.
-func (e *Entry) Bytes(part Range) []byte { return e.origin.Bytes(e.span.Begin, part) }
+func (e *Entry) Bytes(part Range) []byte { return e.Origin().Bytes(e.span.Begin, part) }
 
 // Mask returns what shields e's pointers in a transfer that starts at begin. The
 // caller must have e's turn, or be filling it.
@@ -44,8 +44,8 @@ func (e *Entry) Mask(begin HostAddr) shadow.Mask {
 	if r := e.rare.Load(); r != nil {
 		mask.Attached = r.attached.Load()
 	}
-	if e.origin != nil {
-		mask.Layout = e.origin.Layout
+	if origin := e.Origin(); origin != nil {
+		mask.Layout = origin.Layout
 	}
 	return mask
 }
@@ -73,7 +73,7 @@ func (e *Entry) HasAttachments() bool {
 // TryTurn takes the turn if no update has it or waits for it.
 func (e *Entry) TryTurn() bool {
 	yield.Point("entry: turn")
-	return e.updates.CompareAndSwap(0, 1)
+	return e.updates.Load() == 0 && e.updates.CompareAndSwap(0, 1) // a swap that fails still takes the line
 }
 
 // WantTurn counts one more update, and reports whether that got the turn at once.

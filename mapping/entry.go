@@ -3,8 +3,11 @@ package mapping
 import (
 	"errors"
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/loan"
+	"github.com/ferry/ferry/internal/raw"
 	"github.com/ferry/ferry/internal/testing/yield"
 	"github.com/ferry/ferry/queue"
 	"github.com/ferry/ferry/shadow"
@@ -29,17 +32,25 @@ var (
 )
 
 // An Entry is one mapped range. It fills one cache line. Entries are never
-// reused, so a stale pointer finds a Gone entry and never a different one.
+// reused for another range, so a stale pointer finds one that is Gone or, after Keep, revived.
 type Entry struct {
 	word    atomic.Uint64 // a State
 	span    Range
 	base    HostAddr
-	device  devices.Addr // of span.Begin; written by the creator before the entry is Copied
-	origin  *Origin
+	device  raw.Word       // the address of span.Begin; written by the creator before the entry is Copied
+	origin  unsafe.Pointer // an *Origin, which is loaded and stored atomically
 	rare    atomic.Pointer[rare]
 	updates atomic.Int32 // the update that has the turn, plus those that wait for it
-	storage Storage
+	traits  atomic.Uint32
 }
+
+// The parts of an entry's traits. Bits are only ever added.
+const (
+	borrowerTraits = 1<<loan.MarkBits - 1 // the marks of the ledgers that it has been lent to
+	keptTrait      = 1 << loan.MarkBits
+	forgottenTrait = keptTrait << 1
+	storageShift   = loan.MarkBits + 2
+)
 
 // rare is what most entries never need.
 type rare struct {
@@ -48,6 +59,9 @@ type rare struct {
 	failure  atomic.Pointer[error]
 	filled   atomic.Pointer[devices.Event] // until somebody follows it
 }
+
+// followed takes the place of an event that somebody follows.
+var followed = new(devices.Event)
 
 func (e *Entry) needRare() *rare {
 	if e.rare.Load() == nil {
@@ -63,10 +77,10 @@ func (e *Entry) Range() Range { return e.span }
 func (e *Entry) Base() HostAddr { return e.base }
 
 // Storage returns the kind of e's device storage.
-func (e *Entry) Storage() Storage { return e.storage }
+func (e *Entry) Storage() Storage { return Storage(e.traits.Load() >> storageShift) }
 
 // Origin returns what is known of the variable behind e, or nil.
-func (e *Entry) Origin() *Origin { return e.origin }
+func (e *Entry) Origin() *Origin { return (*Origin)(atomic.LoadPointer(&e.origin)) }
 
 // State returns e's stage and counts at this instant.
 func (e *Entry) State() State { return State(e.word.Load()) }
@@ -74,11 +88,11 @@ func (e *Entry) State() State { return State(e.word.Load()) }
 // Translate returns the device address that corresponds to a, which may lie
 // outside e. The caller must have created e, or seen it Copied.
 func (e *Entry) Translate(a HostAddr) devices.Addr {
-	return e.device + devices.Addr(a-e.span.Begin)
+	return devices.Addr(e.device.Get()) + devices.Addr(a-e.span.Begin)
 }
 
 // Place gives a Filling entry its device address. Only its creator may call it.
-func (e *Entry) Place(device devices.Addr) { e.device = device }
+func (e *Entry) Place(device devices.Addr) { e.device.Set(uint64(device)) }
 
 func (e *Entry) swap(from, to State) bool {
 	yield.Point("entry: swap")
@@ -86,13 +100,27 @@ func (e *Entry) swap(from, to State) bool {
 		return false
 	}
 	if from.Stage() != to.Stage() {
-		if r := e.rare.Load(); r != nil && r.change.Load() != nil {
-			if change := r.change.Swap(nil); change != nil {
-				change.Complete(nil)
-			}
-		}
+		e.tellListeners()
 	}
 	return true
+}
+
+func (e *Entry) tellListeners() {
+	if r := e.rare.Load(); r != nil && r.change.Load() != nil {
+		r.endChange()
+	}
+}
+
+func (r *rare) endChange() {
+	if change := r.change.Swap(nil); change != nil {
+		change.Complete(nil)
+	}
+}
+
+// advance is swap without telling the listeners, and can be inlined.
+func (e *Entry) advance(from, to State) bool {
+	yield.Point("entry: swap")
+	return e.word.CompareAndSwap(uint64(from), uint64(to))
 }
 
 // Changed returns a future that ends once e is no longer at the given stage.
@@ -126,7 +154,7 @@ func (e *Entry) ReadyAfter(filled *devices.Event) {
 
 func (e *Entry) followFilled(r *rare) {
 	yield.Point("entry: follow")
-	if filled := r.filled.Swap(nil); filled != nil {
+	if filled := r.filled.Load(); filled != nil && filled != followed && r.filled.CompareAndSwap(filled, followed) {
 		queue.Follow(*filled).OnComplete(func(err error) {
 			if err == nil { // the creator reports a failure
 				e.Reach(Ready)
@@ -147,13 +175,17 @@ func (e *Entry) Retain(refs Refs) (State, error) {
 		if !fits {
 			return s, ErrOverflow
 		}
-		if e.swap(s, next) {
+		if s.code() == lent && next&nearOverflow != 0 {
+			e.recall()
+		} else if e.swap(s, next) {
 			return next, nil
 		}
 	}
 }
 
 // Join is Retain of a Dynamic and a Pin, for an entry that is Ready. It reports whether it took them.
+//
+// Deprecated: use Retain.
 func (e *Entry) Join() bool {
 	for s := e.State(); s.Stage() == Ready && s&nearOverflow == 0; s = e.State() {
 		if yield.Point("entry: join"); e.word.CompareAndSwap(uint64(s), uint64(s+s.joined())) {
@@ -164,6 +196,8 @@ func (e *Entry) Join() bool {
 }
 
 // Leave undoes Join, unless that would end the mapping. It reports whether it did.
+//
+// Deprecated: use Release.
 func (e *Entry) Leave() bool {
 	for s := e.State(); s.Stage() == Ready && (s.Dynamic() > 1 || s.Infinite()); s = e.State() {
 		if yield.Point("entry: leave"); e.word.CompareAndSwap(uint64(s), uint64(s-s.joined())) {
@@ -189,10 +223,26 @@ func (e *Entry) Release(refs Refs) Release { return e.release(refs, Gone) }
 func (e *Entry) Drain(refs Refs) Release { return e.release(refs, Draining) }
 
 func (e *Entry) release(refs Refs, final Stage) Release {
-	for {
+	// Most mappings end with the region that made them.
+	if own := State(Dynamic | Pin).at(Ready); refs == Dynamic|Pin && e.State() == own {
+		next, taken := State(0).at(Gone), refs
+		if final == Draining {
+			next, taken = State(Pin).at(Draining), Dynamic
+		}
+		if e.advance(own, next) {
+			e.tellListeners()
+			return Release{State: next, Taken: taken, Last: true}
+		}
+	}
+	for hasRecalled := false; ; {
 		s := e.State()
 		taken := s.available(refs)
 		next := s - State(taken)
+		if s.mayHaveLoans() && !hasRecalled && next.Dynamic() == 0 && !s.Infinite() {
+			e.recall()
+			hasRecalled = true
+			continue
+		}
 		last := s.Stage() < Draining && !next.referenced()
 		if last {
 			if next = next.at(final); final == Draining {
@@ -200,14 +250,19 @@ func (e *Entry) release(refs Refs, final Stage) Release {
 			}
 		}
 		if e.swap(s, next) {
-			return Release{next, taken, last, s.Stage() == Filling}
+			return Release{next, taken, last, s.code() == Filling}
 		}
 	}
 }
 
 // Finish ends the caller's Drain and takes its pin.
 func (e *Entry) Finish() State {
-	return e.change(func(s State) State { return s.at(Gone) - State(Pin) })
+	for {
+		if s := e.State(); e.advance(s, s.at(Gone)-State(Pin)) {
+			e.tellListeners()
+			return s.at(Gone) - State(Pin)
+		}
+	}
 }
 
 // Restore undoes a release by a caller that still has its pin, as far as
@@ -215,7 +270,7 @@ func (e *Entry) Finish() State {
 func (e *Entry) Restore(r Release) {
 	e.change(func(s State) State {
 		if r.Last && s.Stage() == Draining {
-			s = s.at(Ready)
+			s = s.at(recalled) // another release may still be in its recall
 		}
 		if next, fits := s.plus(r.Taken); fits && s.Stage() < Draining {
 			return next
@@ -226,8 +281,11 @@ func (e *Entry) Restore(r Release) {
 
 // Reach moves an entry on to Copied or Ready. Only its creator may call it.
 func (e *Entry) Reach(stage Stage) {
-	for s := e.State(); s.Stage() < stage && !e.swap(s, s.at(stage)); {
-		s = e.State()
+	for s := e.State(); s.code() < stage; s = e.State() {
+		if e.advance(s, s.at(stage)) {
+			e.tellListeners()
+			return
+		}
 	}
 }
 
@@ -248,13 +306,17 @@ func (e *Entry) Err() error {
 
 // Evict ends an entry with an infinite count, unless it is held or already Gone.
 func (e *Entry) Evict() (after State, evicted bool) {
-	after = e.change(func(s State) State {
-		if evicted = s.Infinite() && s.Hold() == 0 && s.Stage() == Ready; evicted {
-			return s.at(Gone)
+	for hasRecalled := false; ; {
+		switch s := e.State(); {
+		case !s.Infinite() || s.Hold() > 0 || s.Stage() != Ready:
+			return s, false
+		case s.mayHaveLoans() && !hasRecalled:
+			e.recall()
+			hasRecalled = true
+		case e.swap(s, s.at(Gone)):
+			return s.at(Gone), true
 		}
-		return s
-	})
-	return after, evicted
+	}
 }
 
 func (e *Entry) change(f func(State) State) State {

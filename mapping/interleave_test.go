@@ -72,6 +72,27 @@ func (h *history) insert(span Range) (own *Entry) {
 	return own
 }
 
+func (h *history) insertKept(span Range) *Entry {
+	e := h.insert(span)
+	e.Keep()
+	return e
+}
+
+// revive is insert as a thread makes it that remembers e.
+func (h *history) revive(e *Entry) (own *Entry) {
+	h.do("insert", e.span, func() bool {
+		spec := &Spec{Range: e.span, Base: e.base, Refs: Dynamic}
+		if own = e; !e.Revive(spec) {
+			var inserted bool
+			if own, inserted = h.table.Insert(spec); !inserted {
+				own = nil
+			}
+		}
+		return own != nil
+	})
+	return own
+}
+
 func (h *history) retain(a HostAddr) (own *Entry) {
 	h.do("retain", Range{a, a + 1}, func() bool {
 		for e := h.table.At(a); e != nil && own == nil; e = h.table.At(a) {
@@ -115,6 +136,20 @@ func TestEveryInterleavingOfTheTableIsLinearizable(t *testing.T) {
 			e := h.insert(small)
 			return []func(){func() { h.release(e) }, func() { h.release(h.retain(small.Begin)) }, func() { h.insert(medium) }}
 		},
+		"a revival against inserts above and beside": func(h *history) []func() {
+			e := h.insertKept(small)
+			h.release(e)
+			return []func(){func() { h.release(h.revive(e)) }, func() { h.insert(medium) }, func() { h.insert(small) }}
+		},
+		"parking against an overlap and a neighbour's removal": func(h *history) []func() {
+			e, neighbour := h.insertKept(small), h.insert(Range{small.End, small.End + 8})
+			return []func(){func() { h.release(e); h.revive(e) }, func() { h.release(neighbour) }, func() { h.release(h.insert(wide)) }}
+		},
+		"parking against forgetting": func(h *history) []func() {
+			e := h.insertKept(small)
+			return []func(){func() { h.release(e); h.revive(e) }, func() { h.table.Forget(e) }, func() { h.lookUp(small.Begin) }}
+		},
+		"the first entry above a region against one within": func(h *history) []func() { return inserts(h, small, wide) },
 		"a sweep against an insert": func(h *history) []func() {
 			return append(inserts(h, small), func() { h.table.root.sweep(rootShift) })
 		},

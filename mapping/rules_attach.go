@@ -34,8 +34,8 @@ func (l *Link) OnAttach(holder, target *Entry, holderIsNew, targetIsNew bool) At
 	switch {
 	case holder == nil || !holder.span.Contains(l.Slot) || !Attaches(l.Type, eitherNew):
 		return LeavePointer
-	case holder.storage == Shared:
-		if target != nil && target.storage != Shared {
+	case holder.Storage() == Shared:
+		if target != nil && target.Storage() != Shared {
 			return CannotAttach
 		}
 		return LeavePointer

@@ -114,7 +114,7 @@ func (l *List) Drops(i int, e, previous *Entry) Refs {
 	t := l.Items[i].Type
 	if t.Has(BasePointer) {
 		hadPointee := previous != nil || l.Items[i-1].hasNoContents()
-		if !hadPointee || !e.HasAttachments() && e.storage != Shared {
+		if !hadPointee || !e.HasAttachments() && e.Storage() != Shared {
 			return 0
 		}
 	}
@@ -140,7 +140,7 @@ func CopiesOut(t Type, isLast bool) bool { return t.Has(From) && (isLast || t.Ha
 //
 // OpenMP 5.2, sections 5.8.3 and 5.9. Scripts: checks, unified.
 func (it *Item) Moved(e *Entry) Range {
-	if it.hasNoContents() || e.storage == Shared {
+	if it.hasNoContents() || e.Storage() == Shared {
 		return Range{}
 	}
 	return it.Range.Intersect(e.span)

@@ -24,9 +24,9 @@ func NewStorage(t Type, unifiedMemory bool) Storage {
 func (l *List) SpreadClose(table *Table) {
 	var behindSharedPointers, holdersOfCopies rangeSet
 	for _, link := range l.Links {
-		if holder := table.At(link.Slot.Begin); holder != nil && holder.storage == Shared {
+		if holder := table.At(link.Slot.Begin); holder != nil && holder.Storage() == Shared {
 			behindSharedPointers = append(behindSharedPointers, bytesAt(link.Pointee, 1))
-		} else if target := table.At(link.Pointee); target != nil && target.storage != Shared {
+		} else if target := table.At(link.Pointee); target != nil && target.Storage() != Shared {
 			holdersOfCopies = append(holdersOfCopies, link.Slot)
 		}
 	}
@@ -72,7 +72,7 @@ func (l *List) setClose(ranges rangeSet, on bool) (changed bool) {
 // OpenMP 5.2, section 8.2.1. Script: unified.
 func OnlyWarns(r Range, table *Table, unifiedMemory bool) bool {
 	for e := table.Find(r); e != nil && unifiedMemory; e = table.Find(r) {
-		if e.storage != Shared {
+		if e.Storage() != Shared {
 			return false
 		} else if r.Begin = e.span.End; r.Begin >= r.End {
 			break

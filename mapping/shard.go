@@ -120,14 +120,14 @@ func (s *shard) index(e *Entry) int {
 	return -1
 }
 
-// without returns a copy of s that lacks member i and the Gone ones beside it.
+// without returns a copy of s that lacks member i and the dead ones beside it.
 // A construct that unmaps many neighbours thus rewrites each shard once.
 func (s *shard) without(i int) *shard {
 	old, first, end := s.members(), i, i+1
-	for first > 0 && old[first-1].entry.State().Stage() == Gone {
+	for first > 0 && old[first-1].entry.isDead() {
 		first--
 	}
-	for end < len(old) && old[end].entry.State().Stage() == Gone {
+	for end < len(old) && old[end].entry.isDead() {
 		end++
 	}
 	if end-first == len(old) {

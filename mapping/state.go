@@ -1,7 +1,7 @@
 package mapping
 
 // Stage is where an entry is in its life. Stages only advance, except that a
-// failed copy-back returns a Draining entry to Ready.
+// failed copy-back returns a Draining entry to Ready, and that a kept entry lives again.
 type Stage uint8
 
 // The stages.
@@ -12,6 +12,10 @@ const (
 	Ready                 // complete
 	Draining              // unreferenced, and indexed until its copy-back ends
 	Gone                  // no longer mapped
+
+	// A State has two more codes for Ready, which lend.go explains.
+	lent
+	recalled
 )
 
 // State is all that must change together in an entry, packed into one word:
@@ -50,10 +54,21 @@ const (
 	// withdrawn marks an entry that lost its insert. An entry that was ever
 	// visible cannot get this state, as an infinite entry has no dynamic count.
 	withdrawn = State(Gone)<<stageShift | infiniteBit | maxDynamic
+
+	// parked is the state of a kept entry between two lives. With buriedBit, an entry that is Gone has no other.
+	parked    = State(Gone)<<stageShift | maxHold*State(Hold) | maxDynamic
+	buriedBit = infiniteBit
 )
 
 // Stage returns the entry's stage.
-func (s State) Stage() Stage { return Stage(s >> stageShift) }
+func (s State) Stage() Stage {
+	const byCode = 0x33543210 // a digit each
+	return Stage(uint32(byCode) >> (s >> stageShift * 4) & 7)
+}
+
+func (s State) code() Stage { return Stage(s >> stageShift) }
+
+func (s State) mayHaveLoans() bool { return s.code() >= lent }
 
 // Dynamic returns the dynamic count, which is 0 if the count is infinite.
 func (s State) Dynamic() int { return int(s & maxDynamic) }
@@ -66,16 +81,17 @@ func (s State) Infinite() bool { return s&infiniteBit != 0 }
 
 // Retired reports whether the entry is gone and no construct still uses it. The
 // one change that makes this true obliges its maker to free the storage.
-func (s State) Retired() bool { return s.Stage() == Gone && s.pins() == 0 }
+func (s State) Retired() bool { return s.code() == Gone && s.Pins() == 0 }
 
-func (s State) pins() int { return int(s / State(Pin) & maxPins) }
+// Pins returns the number of constructs in flight, but for those that have borrowed the entry.
+func (s State) Pins() int { return int(s / State(Pin) & maxPins) }
 
 func (s State) at(stage Stage) State { return s&(1<<stageShift-1) | State(stage)<<stageShift }
 
 func (s State) referenced() bool { return s.Infinite() || s&State(Pin-1) != 0 }
 
 // visible reports whether lookups find the entry.
-func (s State) visible() bool { return s.Stage() != pending && s.Stage() != Gone }
+func (s State) visible() bool { return s.code() != pending && s.code() != Gone }
 
 // joined returns what Join adds to s.
 func (s State) joined() State { return State(Pin) | ^s/infiniteBit&State(Dynamic) }
@@ -86,7 +102,7 @@ func (s State) plus(refs Refs) (_ State, fits bool) {
 		refs &^= AllDynamic
 	}
 	add := State(refs)
-	return s + add, s.Dynamic()+add.Dynamic() <= maxDynamic && s.Hold()+add.Hold() <= maxHold && s.pins()+add.pins() <= maxPins
+	return s + add, s.Dynamic()+add.Dynamic() <= maxDynamic && s.Hold()+add.Hold() <= maxHold && s.Pins()+add.Pins() <= maxPins
 }
 
 // available returns as much of refs as s has: counts stop at zero.

@@ -20,6 +20,8 @@ type Table struct {
 	regions [128]atomic.Pointer[node]
 	// reach is the furthest that an entry has ever begun beyond its base.
 	reach atomic.Uintptr
+	// isTall says that some entry has lain in no one region. Until then a search ends at its region.
+	isTall atomic.Bool
 
 	_          [64]byte     // keeps the counters off the lines that every lookup reads
 	nodeCredit atomic.Int64 // nodes that may be added, beyond minSweepInterval, before the next sweep
@@ -72,6 +74,14 @@ func (t *Table) descend(a HostAddr, lowest uint) (n *node, shift uint) {
 	return n, shift
 }
 
+// topShift returns the shift of the highest nodes that may have entries.
+func (t *Table) topShift() uint {
+	if t.isTall.Load() {
+		return rootShift
+	}
+	return regionShift
+}
+
 // At returns the entry that holds a, or nil. The entry may be Draining.
 func (t *Table) At(a HostAddr) *Entry {
 	n, shift := t.descend(a, leafShift)
@@ -82,7 +92,7 @@ func (t *Table) At(a HostAddr) *Entry {
 			}
 		}
 	}
-	for ; n != nil; n = n.parent {
+	for top := t.topShift(); shift <= top; n, shift = n.parent, shift+fanoutShift {
 		if s := n.crossing.Load(); s != nil {
 			yield.Point("table: look above")
 			if e := s.at(a); e != nil {

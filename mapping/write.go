@@ -1,6 +1,7 @@
 package mapping
 
 import (
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/ferry/ferry/devices"
@@ -19,12 +20,14 @@ type Spec struct {
 }
 
 func (spec *Spec) newEntry() *Entry {
-	e := &Entry{span: spec.Range, base: spec.Base, storage: spec.Storage, device: spec.Device, origin: spec.Origin}
+	e := &Entry{span: spec.Range, base: spec.Base, origin: unsafe.Pointer(spec.Origin)}
+	e.Place(spec.Device)
 	state := State(spec.Refs)
 	if spec.Storage >= Associated {
 		state = state&^maxDynamic | infiniteBit
 	}
 	*(*State)(unsafe.Pointer(&e.word)) = state // nobody sees e yet, and an atomic store takes a fence
+	*(*uint32)(unsafe.Pointer(&e.traits)) = uint32(spec.Storage) << storageShift
 	return e
 }
 
@@ -78,10 +81,10 @@ func (t *Table) account(w *write, site probe.Site, r Range, origin *Origin) {
 func (t *Table) insert(spec *Spec, w *write) (_ *Entry, inserted bool) {
 	t.noteReach(spec)
 	for ; ; w.retries++ {
-		e := spec.newEntry()
-		home := t.growTo(e.span)
-		if rival := t.publish(e, home, w); rival != nil {
-			return rival, false
+		home := t.growTo(spec.Range)
+		e, outcome := t.publish(spec, home, w)
+		if outcome != published {
+			return e, outcome == revived
 		}
 		rival := t.settle(e, home)
 		if e.State() != withdrawn {
@@ -109,26 +112,41 @@ func (t *Table) noteReach(spec *Spec) {
 	}
 }
 
-// publish puts a pending entry in its shard, unless it finds a visible rival there.
-func (t *Table) publish(e *Entry, n *node, w *write) (rival *Entry) {
-	_, crossing := homeShift(e.span)
-	home := n.home(e.span, crossing)
+// A publication says which entry publish has returned.
+type publication uint8
+
+const (
+	published publication = iota // a new one, which is pending
+	revived
+	refused // a visible rival
+)
+
+// publish puts an entry in its shard, unless it finds a visible rival there.
+func (t *Table) publish(spec *Spec, n *node, w *write) (e *Entry, _ publication) {
+	_, crossing := homeShift(spec.Range)
+	home := n.home(spec.Range, crossing)
 retry:
 	for {
 		s := home.Load()
-		first, end := s.overlapping(e.span)
+		first, end := s.overlapping(spec.Range)
 		for _, m := range s.list()[first:end] {
 			if m.entry.State().Stage() == pending {
 				t.settle(m.entry, n)
 				continue retry
 			}
-			if m.entry.State().visible() {
-				return m.entry
+			if m.entry.Revive(spec) {
+				return m.entry, revived
 			}
+			if !m.entry.bury() {
+				return m.entry, refused
+			}
+		}
+		if e == nil {
+			e = spec.newEntry()
 		}
 		yield.Point("table: publish")
 		if home.CompareAndSwap(s, s.replacing(first, end, e)) {
-			return nil
+			return e, published
 		}
 		w.retries++
 	}
@@ -137,6 +155,9 @@ retry:
 // growTo returns the node that holds r's shard, and adds the nodes that lead to it.
 func (t *Table) growTo(r Range) *node {
 	lowest, _ := homeShift(r)
+	if lowest > regionShift && !t.isTall.Load() {
+		t.isTall.Store(true)
+	}
 	n, shift := t.descend(r.Begin, lowest)
 	for ; shift > lowest; shift -= fanoutShift {
 		slot, parent := &n.children[childIndex(r.Begin, shift)], n
@@ -198,6 +219,10 @@ func (t *Table) validate(e *Entry, home *node) (rival *Entry, valid bool) {
 		if s := n.crossing.Load(); s != nil && (n != home || !crossing) && !s.walk(e.span, passes) {
 			return rival, false
 		}
+		// A region that has a shortcut is in the tree, and e now keeps it there.
+		if shift == regionShift && t.region(n.begin) == n && !t.isTall.Load() {
+			break
+		}
 	}
 	valid = home != nil && (!crossing || home.walkChildren(lowest, e.span, passes))
 	return rival, valid
@@ -212,18 +237,25 @@ func (t *Table) prevails(e, other *Entry) bool {
 			t.settle(other, t.homeOf(other))
 		}
 	}
-	return other.State().Stage() == Gone
+	return other.bury()
 }
 
 // outranks orders ranges strictly. Equal ranges share a shard, where the
 // compare-and-swap that publishes them decides.
 func outranks(a, b Range) bool { return a.Begin < b.Begin || a.Begin == b.Begin && a.End < b.End }
 
-// Remove drops a Gone entry from the index. Lookups already ignore it.
+// Remove drops a Gone entry from the index, or parks it if it is kept. Lookups already ignore it.
 func (t *Table) Remove(e *Entry) {
-	write := write{Span: probe.Begin()}
-	t.remove(e, &write)
-	t.end(&write, probe.Remove, e.span, e.origin)
+	write, origin := write{Span: probe.Begin()}, e.Origin()
+	// Threads remember such an entry, which must not keep Go memory alive.
+	if origin != nil && origin.Memory != nil && e.traits.Load()&(borrowerTraits|keptTrait) != 0 {
+		atomic.StorePointer(&e.origin, nil)
+	}
+	if !t.park(e) {
+		e.bury()
+		t.remove(e, &write)
+	}
+	t.end(&write, probe.Remove, e.span, origin)
 }
 
 func (t *Table) remove(e *Entry, w *write) {

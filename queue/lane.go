@@ -2,9 +2,9 @@ package queue
 
 import (
 	"cmp"
-	"sync/atomic"
 
 	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/raw"
 	"github.com/ferry/ferry/internal/trace/probe"
 )
 
@@ -26,7 +26,7 @@ type Lane struct {
 	err      error
 	staging
 
-	uploaded, downloaded, allocated, freed, launches, shadowsVisited atomic.Uint64
+	uploaded, downloaded, allocated, freed, launches, shadowsVisited raw.Word
 }
 
 // A staggerer's blocks have room to spare. It returns another start for one, which Free takes as well.
@@ -62,12 +62,12 @@ func (l *Lane) Close() (err error) {
 
 // AddTraffic adds the lane's counts to total. Any goroutine may call it.
 func (l *Lane) AddTraffic(total *Traffic) {
-	total.UploadedBytes += l.uploaded.Load()
-	total.DownloadedBytes += l.downloaded.Load()
-	total.FreedBytes += l.freed.Load()
-	total.AllocatedBytes += l.allocated.Load()
-	total.Launches += l.launches.Load()
-	total.ShadowsVisited += l.shadowsVisited.Load()
+	total.UploadedBytes += l.uploaded.Get()
+	total.DownloadedBytes += l.downloaded.Get()
+	total.FreedBytes += l.freed.Get()
+	total.AllocatedBytes += l.allocated.Get()
+	total.Launches += l.launches.Get()
+	total.ShadowsVisited += l.shadowsVisited.Get()
 }
 
 // Alloc allocates device memory, as devices.Queue describes.
