@@ -28,7 +28,7 @@ type Device struct {
 	kernels       probe.Registry[mapping.HostAddr, devices.Kernel]
 	named         probe.Registry[lookup, devices.Kernel]
 	streams       probe.Registry[*Stream, struct{}]
-	entryActors   probe.Registry[*mapping.Entry, *actor.PID]
+	entryActors   probe.Registry[*mapping.Entry, *entryActor]
 	activeEntries atomic.Int64 // the size of entryActors, which is slow to ask for
 	counters      counters
 
@@ -50,7 +50,7 @@ func (s *System) NewDevice(driver devices.Driver) *Device {
 		kernels:     probe.NewRegistry[mapping.HostAddr, devices.Kernel]("kernels"),
 		named:       probe.NewRegistry[lookup, devices.Kernel]("kernels"),
 		streams:     probe.NewRegistry[*Stream, struct{}]("streams"),
-		entryActors: probe.NewRegistry[*mapping.Entry, *actor.PID]("entry actors"),
+		entryActors: probe.NewRegistry[*mapping.Entry, *entryActor]("entry actors"),
 		counters:    newCounters(),
 	}
 	d.returnToPool = func(stream *Stream) {
@@ -214,8 +214,8 @@ func (a *deviceActor) shutdown() error {
 		e.Fail(ErrClosed)
 		d.table.Remove(e)
 	}
-	d.entryActors.Range(func(_ *mapping.Entry, pid *actor.PID) bool {
-		d.system.stop(pid)
+	d.entryActors.Range(func(_ *mapping.Entry, a *entryActor) bool {
+		d.system.stop(a.pid)
 		return true
 	})
 	d.entryActors.Clear()

@@ -4,6 +4,7 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/share"
 	"github.com/ferry/ferry/internal/testing/yield"
 	"github.com/ferry/ferry/internal/trace/probe"
 	"github.com/ferry/ferry/mapping"
@@ -19,6 +20,8 @@ type Update struct {
 	Answered queue.Future
 	// Made is true afterwards if Brief has run. If not, the caller must call EndTurn.
 	Made bool
+	// Claim is for ferry's own use. If the actor has seated it, the caller must leave that seat in place of calling EndTurn.
+	Claim *share.Claim
 
 	startsActor bool
 	waiting     probe.Span
@@ -36,46 +39,70 @@ func (d *Device) Order(e *mapping.Entry, u *Update) {
 	d.counters.orderedUpdates.Inc()
 	u.waiting, u.startsActor = probe.Begin(), e.WantTurn()
 	yield.Point("entry actor: send")
-	d.system.root.Send(d.entryActor(e), u)
+	d.system.root.Send(d.entryActor(e).pid, u)
 }
 
 // EndTurn gives up e's turn, to its actor if an update waits there.
 func (d *Device) EndTurn(e *mapping.Entry) {
 	if e.EndTurn() {
 		yield.Point("entry actor: send")
-		d.system.root.Send(d.entryActor(e), turnEnded{})
+		d.system.root.Send(d.entryActor(e).pid, turnEnded{})
 	}
 }
 
-func (d *Device) entryActor(e *mapping.Entry) *actor.PID {
-	if pid, ok := d.entryActors.Load(e); ok {
-		return pid
+// ShareTurn seats a claim beside the updates that are sharing e's turn, and reports whether it could. It is for ferry's own use.
+func (d *Device) ShareTurn(e *mapping.Entry, claim *share.Claim) bool {
+	a, exists := d.entryActors.Load(e)
+	if exists && a.board.Enter(claim) && touchesAttachment(e, claim) {
+		claim.Leave()
 	}
-	pid := d.system.spawn(&entryActor{entry: e}, onSender)
-	if rival, lost := d.entryActors.LoadOrStore(e, pid); lost {
-		d.system.stop(pid)
+	return claim.IsSeated()
+}
+
+// touchesAttachment is for a caller that has e's turn, or shares it.
+func touchesAttachment(e *mapping.Entry, claim *share.Claim) bool {
+	mask := e.Mask(mapping.HostAddr(claim.Begin))
+	if mask.Layout = nil; mask.Attached != nil {
+		for range mask.Within(claim.End - claim.Begin) {
+			return true
+		}
+	}
+	return false
+}
+
+func (d *Device) entryActor(e *mapping.Entry) *entryActor {
+	if a, ok := d.entryActors.Load(e); ok {
+		return a
+	}
+	a := &entryActor{entry: e}
+	a.pid, a.board.Drained = d.system.spawn(a, onSender), func() { d.EndTurn(e) }
+	if rival, lost := d.entryActors.LoadOrStore(e, a); lost {
+		d.system.stop(a.pid)
 		return rival
 	}
 	d.activeEntries.Add(1)
-	return pid
+	return a
 }
 
 // Retire disposes of an entry whose state has become Retired: its place in the
 // table, its storage and its actor.
 func (d *Device) Retire(e *mapping.Entry, lane *queue.Lane) {
-	d.table.Remove(e)
-	// The address is 0 if the allocation failed.
-	if begin := e.Translate(e.Range().Begin); e.Storage() == mapping.Allocated && begin != 0 {
+	if d.activeEntries.Load() != 0 {
+		d.stopEntryActor(e)
+	}
+	begin := e.Translate(e.Range().Begin) // 0 if the allocation failed
+	d.table.Remove(e)                     // after which a kept entry may live again
+	if e.Storage() == mapping.Allocated && begin != 0 {
 		size, offset := mapping.Block(e.Base(), e.Range())
 		lane.Free(begin-devices.Addr(offset), size)
 	}
-	if d.activeEntries.Load() == 0 {
-		return
-	}
-	if pid, ok := d.entryActors.Load(e); ok {
+}
+
+func (d *Device) stopEntryActor(e *mapping.Entry) {
+	if a, ok := d.entryActors.Load(e); ok {
 		d.entryActors.Delete(e)
 		d.activeEntries.Add(-1)
-		d.system.stop(pid)
+		d.system.stop(a.pid)
 	}
 }
 
@@ -87,9 +114,13 @@ const maxBriefRun = 64
 
 // An entryActor owns the updates that wait for one entry. It exists from the
 // entry's first contended update to its retirement, takes *Update and turnEnded,
-// and never waits.
+// and never waits. While updates are disjoint it leaves the turn with its board,
+// where they need no message, until one comes that must be ordered.
 type entryActor struct {
 	entry    *mapping.Entry
+	pid      *actor.PID
+	board    share.Board
+	last     share.Claim // the range of the update before
 	waiting  fifo[*Update]
 	hasTurn  bool
 	briefRun int
@@ -100,12 +131,12 @@ func (a *entryActor) Receive(ctx actor.Context) {
 	case *Update:
 		a.waiting.push(message)
 		a.hasTurn = a.hasTurn || message.startsActor
+		a.board.Close()
 	case turnEnded:
 		a.hasTurn, a.briefRun = true, 0
 	}
-	for a.hasTurn && a.waiting.len() > 0 {
-		u, name := a.waiting.pop(), a.entry.Origin().String()
-		u.waiting.End(probe.EntryWait, name)
+	for a.hasTurn && a.waiting.len() > 0 && !a.shareTurn() {
+		u, name := a.next()
 		var err error
 		if u.Made = u.Brief != nil && a.briefRun < maxBriefRun; u.Made {
 			a.briefRun++
@@ -116,4 +147,34 @@ func (a *entryActor) Receive(ctx actor.Context) {
 		a.hasTurn = u.Made && a.entry.EndTurn()
 		u.Answered.Complete(err)
 	}
+}
+
+func (a *entryActor) next() (u *Update, name string) {
+	u, name = a.waiting.pop(), a.entry.Origin().String()
+	if u.waiting.End(probe.EntryWait, name); u.Claim != nil {
+		a.last.Begin, a.last.End = u.Claim.Begin, u.Claim.End
+	}
+	return u, name
+}
+
+// shareTurn seats the first updates that can run together, and reports whether there were any.
+// Unless one is known to be apart from the update before it, it keeps the whole turn: the next may well overlap too.
+func (a *entryActor) shareTurn() (isShared bool) {
+	for a.waiting.len() > 0 {
+		claim := a.waiting.first().Claim
+		if claim == nil || a.last.End == 0 || claim.Overlaps(a.last.Begin, a.last.End) || touchesAttachment(a.entry, claim) || !a.board.Seat(claim) {
+			break
+		}
+		if isShared { // the board counts as one update, however many sit there
+			a.entry.EndTurn()
+		}
+		u, _ := a.next()
+		isShared = true
+		u.Answered.Complete(nil)
+	}
+	if isShared {
+		a.hasTurn = false
+		a.board.Open(a.waiting.len() == 0)
+	}
+	return isShared
 }

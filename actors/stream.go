@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"runtime/debug"
 	"sync/atomic"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -79,8 +80,15 @@ func (s *Stream) post(j *job) {
 }
 
 func (s *Stream) advance(op queue.Op) (_ *queue.Future, err error) {
-	defer queue.Recover(&err)
-	return op.Advance(s.lane)
+	hasReturned := false
+	defer func() {
+		if !hasReturned { // asking recover each time would cost more than all the rest
+			err = &queue.PanicError{Value: recover(), Stack: debug.Stack()}
+		}
+	}()
+	wait, err := op.Advance(s.lane)
+	hasReturned = true
+	return wait, err
 }
 
 func (s *Stream) send(message any) {
