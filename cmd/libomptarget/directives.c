@@ -33,7 +33,7 @@ int ferry_run(struct ferry_call *call) {
   if (call->maps.count < 0 || call->maps.count > MAX_ROWS)
     ferry_die("a directive has %lld list items; the limit is %d", (long long)call->maps.count, MAX_ROWS);
   struct ferry_thread *thread = ferry_enter();
-  call->thread = thread->number;
+  call->thread = thread->number, call->depth = thread->depth;
   if (call->device == DEFAULT_DEVICE) call->device = omp_get_default_device();
   struct ferry_attempt *attempt = ferry_take_attempt();
   if (attempt && call->nowait) call->deferral = attempt->deferral;
@@ -46,10 +46,13 @@ int ferry_run(struct ferry_call *call) {
     attempt->has_reached_device = status != FERRY_FALL_BACK, attempt->is_handed_over = status == FERRY_HANDED_OVER;
   if (status != FERRY_OK || !call->entry) return status == FERRY_HANDED_OVER ? FERRY_OK : status;
 
+  thread->depth++;
   if (attempt && attempt->is_in_place)  // a deferred kernel counts on OMP_STACKSIZE, whichever thread runs it
     ferry_call_with_workers_stack(run_kernel_of, call);
   else
     run_kernel_of(call);
+  thread->depth--;
+  if (call->latch && __sync_bool_compare_and_swap(call->latch, call->latched, 0)) return FERRY_OK;
   return ferry_check(ferryFinish(call));
 }
 

@@ -44,6 +44,7 @@ struct ferry_call {
   void *ident, *caller;
   int64_t device;
   uint32_t directive, nowait;
+  uint64_t depth;
   struct ferry_maps maps;
   uintptr_t deferral;
 
@@ -59,6 +60,7 @@ struct ferry_call {
   bool takes_pointers;
   uint64_t *args;
   uint64_t arg_count;
+  uint64_t *latch, latched;
 };
 
 // Mirrors offload.Memory.
@@ -91,6 +93,7 @@ struct ferry_components {
 // The shim's state for one of the program's threads.
 struct ferry_thread {
   uint64_t number;
+  uint64_t depth;  // its regions whose kernels are running: one that waits for a task may run another within itself
   struct ferry_components components;
   struct ferry_thread *next;
   struct ferry_thread *inner;  // serves the calls that come while this state is in the middle of one

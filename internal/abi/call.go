@@ -60,6 +60,7 @@ type Call struct {
 	Device    int64   // with the default already resolved
 	Directive Directive
 	Nowait    uint32
+	Depth     uint64 // the thread's regions whose kernels are running
 	Maps      Maps
 	// Deferral, if not 0, is a nowait directive that may end after the call.
 	Deferral uintptr
@@ -78,6 +79,9 @@ type Call struct {
 	TakesPointers bool    // see clang.Launch.HostTakesPointers
 	Args          uintptr // room for one word per row, and for one more on each side
 	ArgCount      uint64
+	// If Latch is not 0, swapping the word there from Latched to 0 ends the region, and Finish is only for a swap that fails.
+	Latch   uintptr
+	Latched uint64
 }
 
 // DropRuntimeRow leaves out the row that only holds the place of the runtime's argument.

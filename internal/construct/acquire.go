@@ -34,14 +34,9 @@ func (c *Construct) acquire() *queue.Future {
 
 func (c *Construct) acquireItem(item int) *queue.Future {
 	// Insert reports an overlap itself, so an item that may create an entry
-	// starts with the cheaper lookup of its first byte, unless join has just made that.
+	// starts with the cheaper lookup of its first byte.
 	it := &c.list.Items[item]
-	var found *mapping.Entry
-	if it.Range.Begin == c.missedByJoin {
-		c.missedByJoin = 0
-	} else {
-		found = c.at(it.Range.Begin)
-	}
+	found := c.at(it.Range.Begin)
 	if found == nil && c.pass != mapping.StoragePass {
 		found = c.table.Find(it.Range)
 	}
@@ -96,8 +91,8 @@ func (c *Construct) create(item int) bool {
 	if spec.Storage == mapping.Shared {
 		spec.Device = devices.Addr(it.Range.Begin)
 	}
-	e, inserted := c.table.Insert(&spec)
-	if !inserted {
+	e := c.insert(&spec)
+	if e == nil {
 		return false
 	}
 	yield.Point("construct: inserted")
@@ -111,34 +106,53 @@ func (c *Construct) create(item int) bool {
 	return true
 }
 
+// insert returns a new entry, or nil if another is in the way.
+func (c *Construct) insert(spec *mapping.Spec) *mapping.Entry {
+	e, inserted := c.table.Insert(spec)
+	if !inserted {
+		return nil
+	}
+	// The many items of a mapper would only push the others out.
+	if c.memo != &noMemo && c.Site == nil && (!c.hasList || len(c.list.Items) <= MaxRows) {
+		c.memo.keepIfRepeated(c.table, e)
+	}
+	return e
+}
+
 // allocate gives storage to an item's new entry, or to the item itself if it is private and has none.
 func (c *Construct) allocate(item int, e *mapping.Entry, origin *mapping.Origin) error {
 	if c.Site != nil {
 		return c.allocateObserved(item, e, origin)
 	}
-	_, err := c.allocateBlock(item, e, origin, false)
+	_, err := c.allocateItem(item, e, origin, false)
 	return err
 }
 
-func (c *Construct) allocateBlock(item int, e *mapping.Entry, origin *mapping.Origin, isExact bool) (first devices.Addr, _ error) {
+func (c *Construct) allocateItem(item int, e *mapping.Entry, origin *mapping.Origin, isExact bool) (devices.Addr, error) {
 	it := &c.list.Items[item]
-	size, offset := mapping.Block(it.Base, it.Range)
-	if isExact {
-		size = offset + it.Range.Size()
-	}
-	base := uint64(it.Base | devices.MaxAlign)
-	block, err := c.lane.AllocStaggered(size, base&-base)
-	if err != nil {
-		return 0, c.failOn(it.Label, it.Range, "allocate", err)
-	}
-	if first = block + devices.Addr(offset); e != nil {
+	first, err := c.allocateBlock(it.Base, it.Range, it.Label, origin, isExact)
+	if e != nil {
 		e.Place(first)
 	} else {
 		c.places[item].device = first
+	}
+	return first, err
+}
+
+// allocateBlock returns the device address of r's first byte, or 0.
+func (c *Construct) allocateBlock(base mapping.HostAddr, r mapping.Range, label uintptr, origin *mapping.Origin, isExact bool) (devices.Addr, error) {
+	size, offset := mapping.Block(base, r)
+	if isExact {
+		size = offset + r.Size()
+	}
+	aligned := uint64(base | devices.MaxAlign)
+	block, err := c.lane.AllocStaggered(size, aligned&-aligned)
+	if err != nil {
+		return 0, c.failOn(label, r, "allocate", err)
 	}
 	// A Go kernel may load any pointer in the block, copied or not.
 	if origin != nil && origin.Layout != nil {
 		c.lane.Fill(block, 0, size)
 	}
-	return first, nil
+	return block + devices.Addr(offset), nil
 }

@@ -134,7 +134,7 @@ func TestTheEntryActorMakesBriefUpdatesItself(t *testing.T) {
 	var all []*queue.Future
 	for i := range data {
 		data[i] = uint64(i + 1)
-		all = append(all, r.submitUntilPaused(r.construct(mapping.Update, section(mapping.To, data[i:i+1]))))
+		all = append(all, r.submitUntilPaused(r.construct(mapping.Update, section(mapping.To, data[:i+1]))))
 	}
 	r.device.EndTurn(e)
 	assert.Equal(t, data[:10], r.read(r.translate(data), 10), "ending the turn runs the actor")

@@ -3,6 +3,8 @@
 package construct
 
 import (
+	"cmp"
+
 	"github.com/ferry/ferry/actors"
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/raw"
@@ -32,7 +34,7 @@ type Construct struct {
 	Launch devices.Launch
 	// CallerRuns leaves the kernel to the caller of Run.
 	CallerRuns bool
-	// Rows, if a Region has them, let it take present data without making a list.
+	// Rows, if the door has them, spare most directives their list.
 	Rows Rows
 	// Around, if not nil, is work that must come directly before and after the kernel.
 	Around *Around
@@ -45,15 +47,15 @@ type Construct struct {
 	source    Source
 	unified   bool // unified shared memory
 	lane      *queue.Lane
+	memo      *Memo
 
-	step         step
-	cursor       int // progress within the step
-	err          error
-	hasList      bool
-	missedByJoin mapping.HostAddr // an address at which the join step found nothing, or 0
+	step   step
+	cursor int // progress within the step
+	err    error
 
-	list        mapping.List
-	places      []place // by item
+	list        mapping.List // if hasList
+	found       []finding    // from the join step to the take step
+	places      []place      // by item
 	attachments []attachment
 	updates     []update
 	useSet
@@ -62,7 +64,6 @@ type Construct struct {
 	prefetch prefetch
 
 	endDirective, endKernel func(error)
-	joined                  joined
 }
 
 // Around is a pair of operations. After runs if Before has succeeded, however the kernel ends.
@@ -74,8 +75,13 @@ type place struct {
 	device devices.Addr // of the item's first byte, for a Private or ReturnParam item that has one
 }
 
-// progress is what a construct with a list has found and done so far.
+// progress is what a construct has found and done so far.
 type progress struct {
+	borrowed   int  // the slots of its ledger that it has filled
+	hasLoans   bool // the ledger is open
+	hasList    bool
+	isRecalled bool // some of its loans have become references
+
 	pass, lastPass mapping.Pass
 	created        int // entries that this construct inserted
 	filledItems    int // the items whose first copies have been planned
@@ -91,11 +97,22 @@ const maxKeptItems = 1 << 19
 // Reset prepares c for a new directive. unified turns unified shared memory on.
 func (c *Construct) Reset(directive mapping.Directive, device *actors.Device, source Source, unified bool) {
 	if cap(c.list.Items) > maxKeptItems {
-		*c = Construct{}
+		*c = Construct{memo: c.memo}
+	}
+	if c.memo == nil {
+		c.memo = &noMemo
 	}
 	c.directive, c.device, c.table, c.source, c.unified = directive, device, device.Table(), source, unified
 	c.Launch.Args, c.CallerRuns, c.Rows.Count, c.Around, c.Site = c.Launch.Args[:0], false, noRows, nil, nil
-	c.step, c.cursor, c.err, c.hasList, c.missedByJoin = stepJoin, 0, nil, false, 0
+	c.step, c.cursor, c.err, c.progress = stepJoin, 0, nil, progress{}
+}
+
+// SwapMemo gives c a memo, which no other construct in flight may have, and returns the one that it had. Either may be nil.
+func (c *Construct) SwapMemo(memo *Memo) (old *Memo) {
+	if old, c.memo = c.memo, cmp.Or(memo, &noMemo); old == &noMemo {
+		return nil
+	}
+	return old
 }
 
 // MakeList has the Source add its items now, for a caller whose rows do not last as long as the construct.
@@ -103,7 +120,7 @@ func (c *Construct) MakeList() {
 	if c.hasList {
 		return
 	}
-	c.hasList, c.Rows.Count, c.progress = true, noRows, progress{}
+	c.hasList, c.Rows.Count = true, noRows
 	c.places, c.attachments = c.places[:0], c.attachments[:0]
 	c.list.Reset(c.directive, readPointer)
 	if err := c.source.AddItems(&c.list); err != nil {

@@ -1,6 +1,8 @@
 package construct
 
 import (
+	"slices"
+
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/queue"
 )
@@ -34,22 +36,30 @@ func (d playersDriver) NewQueue() (devices.Queue, error) {
 	if d.player == nil {
 		return q, err
 	}
-	if q = (failingQueue{q, &d.player.failsUploads}); d.defers {
+	if q = (playersQueue{q, d.player}); d.defers {
 		d.player.deferring = &deferringQueue{Queue: q}
 		return d.player.deferring, err
 	}
 	return q, err
 }
 
-type failingQueue struct {
+// A playersQueue fails on demand, and lets the others run in the middle of an upload, which none of theirs may overlap.
+type playersQueue struct {
 	devices.Queue
-	failsUploads *bool
+	*player
 }
 
-func (q failingQueue) Upload(dst devices.Addr, src []byte) error {
-	if *q.failsUploads {
+func (q playersQueue) Upload(dst devices.Addr, src []byte) error {
+	if q.failsUploads {
 		return errInjected
 	}
+	end := dst + devices.Addr(len(src))
+	for word := dst; word < end; word += 8 {
+		q.expect(!slices.Contains(*q.uploading, word), "two uploads of one word overlap in time")
+		*q.uploading = append(*q.uploading, word)
+	}
+	q.Await(nil)
+	*q.uploading = slices.DeleteFunc(*q.uploading, func(word devices.Addr) bool { return dst <= word && word < end })
 	return q.Queue.Upload(dst, src)
 }
 

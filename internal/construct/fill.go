@@ -18,6 +18,10 @@ func (c *Construct) fill() {
 		c.planAttachments()
 	}
 	c.issuePlanned()
+	c.goOnFilled()
+}
+
+func (c *Construct) goOnFilled() {
 	if c.goTo(stepAwaitFill); !c.CallerRuns && c.markFill() {
 		c.goTo(stepAwaitOthers)
 	}
@@ -34,8 +38,8 @@ func (c *Construct) planFills(end int) {
 	for i := c.filledItems; i < end; i++ {
 		switch t, use := items[i].Type, places[i].use; {
 		case use != none:
-			if mapping.CopiesIn(t, true) && c.uses[use].isNew {
-				c.planCopy(i, upload)
+			if mapping.CopiesIn(t, true) && c.uses[use].isNew && !c.uses[use].isCopiedWhole {
+				c.planCopy(&items[i], use, upload)
 			}
 		case t.Has(mapping.Private) && c.directive == mapping.Region && c.err == nil:
 			c.fillPrivate(i)
@@ -124,7 +128,7 @@ func (c *Construct) link() *queue.Future {
 	}
 	for i := 0; c.list.Types.Has(mapping.Always) && c.err == nil && i < len(c.places); i++ {
 		if c.refreshes(i) {
-			c.planCopy(i, upload)
+			c.planCopy(&c.list.Items[i], c.places[i].use, upload)
 		}
 	}
 	c.planAttachments()
@@ -174,7 +178,9 @@ func (c *Construct) awaitOthers() *queue.Future {
 	case c.err != nil:
 		c.goTo(stepUnwind)
 	case c.directive == mapping.Region:
-		c.setArguments()
+		if c.hasList {
+			c.setArguments()
+		}
 		c.goToKernel()
 	default:
 		c.keepReturnedAddresses()
@@ -188,7 +194,7 @@ func (c *Construct) awaitOthers() *queue.Future {
 
 // keepReturnedAddresses makes DeviceBase work after the construct has let go of its entries.
 func (c *Construct) keepReturnedAddresses() {
-	for i := 0; c.list.Types.Has(mapping.ReturnParam) && i < len(c.places); i++ {
+	for i := 0; c.hasList && c.list.Types.Has(mapping.ReturnParam) && i < len(c.places); i++ {
 		if it, e := &c.list.Items[i], c.entryOf(i); e != nil && it.Type.Has(mapping.ReturnParam) {
 			c.places[i] = place{use: none, device: e.Translate(it.Range.Begin)}
 		}

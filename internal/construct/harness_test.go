@@ -85,13 +85,21 @@ type directive struct {
 	components map[int][]mapping.Row // of the rows that have a mapper
 	addMore    func(*mapping.List)
 	items      []int // by row
-	columns    [4][]uint64
+	isListed   bool  // it offers no Rows
+	columns    [5][]uint64
 }
 
 func (r *rig) construct(kind mapping.Directive, rows ...mapping.Row) *directive {
 	d := &directive{rig: r}
 	d.prepare(kind, rows, nil)
 	return d
+}
+
+func (r *rig) newMemo() *Memo {
+	memo := NewMemo()
+	require.NotNil(r.t, memo)
+	r.t.Cleanup(memo.Close)
+	return memo
 }
 
 func (r *rig) region(kernel fakedevice.Kernel, rows ...mapping.Row) *directive {
@@ -102,18 +110,18 @@ func (r *rig) region(kernel fakedevice.Kernel, rows ...mapping.Row) *directive {
 
 func (d *directive) prepare(kind mapping.Directive, rows []mapping.Row, components map[int][]mapping.Row) {
 	d.Reset(kind, d.rig.device, d, d.rig.unified)
-	if d.rows, d.components = rows, components; kind != mapping.Region || len(components) > 0 {
+	if d.rows, d.components = rows, components; len(components) > 0 || d.isListed {
 		return
 	}
-	var first [4]*uint64
+	var first [5]*uint64
 	for i := range d.columns {
 		d.columns[i] = d.columns[i][:0]
 		for _, row := range rows {
-			d.columns[i] = append(d.columns[i], [...]uint64{uint64(row.Base), uint64(row.Begin), row.Size, uint64(row.Type)}[i])
+			d.columns[i] = append(d.columns[i], [...]uint64{uint64(row.Base), uint64(row.Begin), row.Size, uint64(row.Type), uint64(row.Label)}[i])
 		}
 		first[i] = unsafe.SliceData(d.columns[i])
 	}
-	d.Rows = Rows{len(rows), first[0], first[1], first[2], first[3]}
+	d.Rows = Rows{len(rows), first[0], first[1], first[2], first[3], first[4]}
 }
 
 func (d *directive) AddItems(list *mapping.List) error {

@@ -3,13 +3,16 @@ package construct
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/ferry/ferry/actors"
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/devices/host"
 	"github.com/ferry/ferry/internal/raw"
+	"github.com/ferry/ferry/internal/share"
 	"github.com/ferry/ferry/internal/testing/explore"
 	"github.com/ferry/ferry/internal/testing/fakedevice"
 	"github.com/ferry/ferry/mapping"
@@ -23,6 +26,7 @@ type player struct {
 	lane                     *queue.Lane
 	deferring                *deferringQueue // nil on an immediate device
 	callerRuns, failsUploads bool
+	uploading                *[]devices.Addr // the words that all players are in the middle of
 	failures                 *[]error
 }
 
@@ -71,6 +75,24 @@ func (p *player) try(kernel func(words []uint64) error, rows ...mapping.Row) err
 func (p *player) region(kernel func(words []uint64), rows ...mapping.Row) {
 	err := p.try(func(words []uint64) error { kernel(words); return nil }, rows...)
 	p.expect(err == nil, "%v", err)
+}
+
+// openBoard has two disjoint updates meet at the entry's actor, which then leaves its turn to be shared.
+func (p *player) openBoard(words []uint64) {
+	e := p.rig.device.Table().At(addressOf(words))
+	claims := []share.Claim{{Begin: 1, End: 2}, {Begin: 2, End: 3}}
+	p.rig.device.Order(e, &actors.Update{Claim: &claims[0]})
+	p.rig.device.Order(e, &actors.Update{Claim: &claims[1]})
+	p.rig.device.EndTurn(e)
+	p.expect(claims[1].IsSeated(), "the turn is not shared")
+	claims[1].Leave()
+}
+
+// learn leaves the arrays parked, and known to p's memo.
+func (p *player) learn(a, b []uint64) {
+	for range 2 {
+		p.region(func([]uint64) {}, section(0, a), section(0, b))
+	}
 }
 
 func increment(words []uint64) { words[0]++ }
@@ -163,6 +185,64 @@ var interleavings = map[string]func(p []*player, a, b []uint64) (threads []func(
 			},
 		}, func() { p[0].failsUploads = false }
 	},
+	"two releases against a loan": func(p []*player, a, _ []uint64) ([]func(), func()) {
+		p[0].do(mapping.EnterData, section(mapping.To, a))
+		p[2].region(increment, section(toFrom, a))
+		return []func(){
+			func() { p[0].do(mapping.ExitData, section(mapping.From, a)) },
+			func() { p[1].region(func([]uint64) {}, section(toFrom|mapping.OmpxHold, a)) },
+			func() { p[2].region(increment, section(toFrom, a), section(toFrom, a[1:])) },
+		}, func() { p[0].expect(a[0] == 2, "%d of two increments came back", a[0]) }
+	},
+	"delete against a kernel": func(p []*player, a, b []uint64) ([]func(), func()) {
+		a[1] = 7
+		p[0].do(mapping.EnterData, section(mapping.To, a))
+		return []func(){
+			func() { p[0].do(mapping.ExitData, section(mapping.Delete, a)) },
+			func() {
+				p[1].region(func(words []uint64) { p[1].expect(words[1] == 7, "a kernel's storage was freed") }, section(mapping.To, a), section(toFrom, b))
+			},
+		}, func() {}
+	},
+	"the last release against an update": func(p []*player, a, _ []uint64) ([]func(), func()) {
+		a[1] = 7
+		p[0].do(mapping.EnterData, section(mapping.To, a))
+		return []func(){
+			func() { p[0].do(mapping.ExitData, section(mapping.From, a)) },
+			func() { p[1].do(mapping.Update, section(mapping.From, a)) },
+		}, func() { p[0].expect(a[1] == 7, "freed storage was copied back") }
+	},
+	"a region against one over a part of its array": func(p []*player, a, _ []uint64) ([]func(), func()) {
+		var ran uint64
+		return []func(){
+			func() {
+				err := p[0].try(func(words []uint64) error { words[1]++; ran++; return nil }, section(toFrom, a))
+				p[0].expect(err == nil || errors.Is(err, ErrExtension), "%v", err)
+			},
+			// Only the part is copied back if this region ends the whole, and the part is all that changes.
+			func() { p[1].region(func(words []uint64) { words[0]++; ran++ }, section(toFrom, a[1:2])) },
+		}, func() { p[0].expect(a[1] == ran, "%d of %d increments came back", a[1], ran) }
+	},
+	"updates that share a turn against one that overlaps both": func(p []*player, a, _ []uint64) (threads []func(), _ func()) {
+		p[0].do(mapping.EnterData, section(mapping.To, a))
+		p[0].openBoard(a)
+		for i, part := range [][]uint64{a[:1], a[1:2], a[:2]} {
+			threads = append(threads, func() { p[i].do(mapping.Update, section(mapping.To, part)) })
+		}
+		return threads, func() { p[0].do(mapping.ExitData, section(0, a)) }
+	},
+	"an update that shares a turn against an attachment": func(p []*player, a, b []uint64) ([]func(), func()) {
+		attachment := pointee(a[1:], b)
+		p[0].do(mapping.EnterData, section(mapping.To, a))
+		p[0].openBoard(a)
+		return []func(){
+				func() { p[0].do(mapping.EnterData, attachment) },
+				func() { p[1].do(mapping.Update, section(mapping.To, a[1:2])) },
+			}, func() {
+				p[0].expect(raw.Slice[devices.Addr](p[0].translate(a), 2)[1] == p[0].translate(b), "the device has the host's pointer")
+				p[0].do(mapping.ExitData, section(mapping.Delete, a), section(0, b))
+			}
+	},
 	"[A, B] against [B, A]": func(p []*player, a, b []uint64) (threads []func(), _ func()) {
 		a[0], b[0] = 1, 2
 		for i, pair := range [][2][]uint64{{a, b}, {b, a}} {
@@ -180,15 +260,36 @@ var interleavings = map[string]func(p []*player, a, b []uint64) (threads []func(
 	},
 }
 
+// A mode is one way for the players' constructs to run.
+type mode struct {
+	callerRuns, defers, isListed bool
+	hasMemo                      bool // with both arrays parked, so that they are revived and lent
+}
+
+var modes = map[string]mode{
+	"the caller runs the kernel": {callerRuns: true, hasMemo: true}, "an immediate driver": {}, "an asynchronous driver": {defers: true, hasMemo: true},
+	"lists": {callerRuns: true, isListed: true}, "lists on an asynchronous driver": {defers: true, isListed: true},
+}
+
+// onlyIn limits the scenarios that take longest to the modes that differ for them.
+var onlyIn = map[string][]string{
+	"two releases against a loan":                              {"the caller runs the kernel", "lists"},
+	"three updates at one entry's actor":                       {"the caller runs the kernel", "lists on an asynchronous driver"},
+	"updates that share a turn against one that overlaps both": {"an immediate driver"},
+}
+
 func TestEveryInterleavingOfConstructs(t *testing.T) {
 	for name, setUp := range interleavings {
-		for _, mode := range []string{"the caller runs the kernel", "an immediate driver", "an asynchronous driver"} {
-			t.Run(name+"/"+mode, func(t *testing.T) {
-				driver, defers := spoiling{host.New(0)}, mode == "an asynchronous driver"
+		for modeName, mode := range modes {
+			if only, isLimited := onlyIn[name]; isLimited && !slices.Contains(only, modeName) {
+				continue
+			}
+			t.Run(name+"/"+modeName, func(t *testing.T) {
+				driver, defers := spoiling{host.New(0)}, mode.defers
 				r := newRig(t, playersDriver{driver, nil, defers})
-				memory, players := r.words(128), make([]*player, 3)
+				memory, players, uploading := r.words(128), make([]*player, 3), new([]devices.Addr)
 				for i := range players {
-					players[i] = &player{directive: directive{rig: r}, callerRuns: mode == "the caller runs the kernel"}
+					players[i] = &player{directive: directive{rig: r, isListed: mode.isListed}, callerRuns: mode.callerRuns, uploading: uploading}
 					var err error
 					players[i].lane, err = queue.NewLane(playersDriver{driver, players[i], defers})
 					require.NoError(t, err)
@@ -197,15 +298,20 @@ func TestEveryInterleavingOfConstructs(t *testing.T) {
 				explore.All(t, func(s *explore.Scheduler) ([]func(), func() error) {
 					var failures []error
 					clear(memory)
+					a, b := memory[:3], memory[64:67]
 					for _, p := range players {
-						p.Scheduler, p.failures = s, &failures
+						if p.Scheduler, p.failures = s, &failures; mode.hasMemo {
+							p.SwapMemo(NewMemo())
+							p.learn(a, b)
+						}
 					}
-					threads, after := setUp(players, memory[:3], memory[64:67])
+					threads, after := setUp(players, a, b)
 					return threads, func() error {
 						after()
 						var traffic queue.Traffic
 						for _, p := range players {
 							p.lane.AddTraffic(&traffic)
+							p.SwapMemo(nil).Close()
 						}
 						players[0].expect(traffic.AllocatedBytes == traffic.FreedBytes, "device memory has leaked")
 						return errors.Join(failures...)

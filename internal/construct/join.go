@@ -4,125 +4,194 @@ import (
 	"slices"
 	"unsafe"
 
+	"github.com/ferry/ferry/internal/loan"
 	"github.com/ferry/ferry/internal/raw"
 	"github.com/ferry/ferry/mapping"
 )
 
-// Rows are a region's rows as a compiler passes them: one array of Count words for each column.
-// They must say all that the Source's list would.
+// Rows are a directive's rows as a compiler passes them: one array of Count words for each column.
+// They must say all that the Source's list would, and last as long as the construct.
 type Rows struct {
 	Count                       int
 	Bases, Begins, Sizes, Types *uint64
+	Labels                      *uint64 // may be nil
 }
+
+// MaxRows is the most rows that a construct takes without a list.
+const MaxRows = loan.Slots
 
 const noRows = -1
 
-// maxJoinedRows bounds the search for an entry that an earlier row has joined.
-const maxJoinedRows = 128
-
-// joinedRefs is what Entry.Join takes.
-const joinedRefs = mapping.Dynamic | mapping.Pin
-
-// join takes the references of a region whose data is all present. That needs no list and no stream,
-// and takes a third of the time (bench -w present,wide). At the first row that needs more, the later
-// steps take over, and keep what has been joined so far.
-func (c *Construct) join() {
-	c.step = stepNormalize
-	rows := &c.Rows
-	if uint(rows.Count) > maxJoinedRows || c.Site != nil {
-		return
-	}
-	for row := range rows.Count {
-		t, arg := mapping.Type(word(rows.Types, row)), word(rows.Bases, row)
-		switch mapping.WhenPresent(t) {
-		case mapping.NeedsNothing:
-			continue
-		case mapping.NeedsList:
-			return
-		case mapping.NeedsReference:
-			begin := mapping.HostAddr(word(rows.Begins, row))
-			if mapping.IsNull(mapping.HostAddr(arg), begin) {
-				break
-			}
-			e := c.table.At(begin)
-			switch {
-			case e == nil:
-				c.missedByJoin = begin
-				return
-			case word(rows.Sizes, row) > uint64(e.Range().End-begin):
-				return
-			case c.joined.has(e):
-			case e.Join():
-				c.joined.add(e)
-			default:
-				return
-			}
-			arg = uint64(e.Translate(mapping.HostAddr(arg)))
-		}
-		if t.Has(mapping.TargetParam) {
-			*raw.Extend(&c.Launch.Args) = arg
-		}
-	}
-	c.goToKernel()
-}
-
-// word reads a column. Making slices of the four would cost as much as joining a row.
+// word reads a column. Making slices of the four would cost as much as borrowing an entry.
 func word(column *uint64, row int) uint64 {
 	return *(*uint64)(unsafe.Add(unsafe.Pointer(column), 8*row))
 }
 
-// joined holds the entries that the join step has taken, until they are left or become uses.
-type joined struct {
-	count   uint
-	entries [maxJoinedRows]*mapping.Entry
+func (rows *Rows) span(row int) mapping.Range {
+	begin := mapping.HostAddr(word(rows.Begins, row))
+	return mapping.Range{Begin: begin, End: begin + mapping.HostAddr(word(rows.Sizes, row))}
 }
 
-func (j *joined) has(e *mapping.Entry) bool {
-	for i := range j.count {
-		if j.entries[i%maxJoinedRows] == e {
-			return true
-		}
+func (rows *Rows) label(row int) uintptr {
+	if rows.Labels == nil {
+		return 0
 	}
-	return false
+	return uintptr(word(rows.Labels, row))
 }
 
-func (j *joined) add(e *mapping.Entry) {
-	j.entries[j.count%maxJoinedRows] = e
-	j.count++
-}
-
-func (j *joined) last() *mapping.Entry { return j.entries[(j.count-1)%maxJoinedRows] }
-
-// dropLast also lets go of the Go memory that the entry keeps alive.
-func (j *joined) dropLast() {
-	j.count--
-	j.entries[j.count%maxJoinedRows] = nil
-}
-
-// leave gives back the references of a region that has no list. Ending a mapping may take
-// a copy, so at a reference that is the last it makes the list after all.
-func (c *Construct) leave() {
-	for c.step = stepEnded; c.joined.count > 0; c.joined.dropLast() {
-		if !c.joined.last().Leave() {
-			c.step = stepRelease
+// join looks at rows that are plain: each names one range, and has no modifier that calls for a list. A region
+// borrows the entries that are lent, and if that was all, its kernel is next. The other rows
+// are for the take step. At a row that is not plain, join leaves all to the list.
+func (c *Construct) join() {
+	c.step = stepNormalize
+	if uint(c.Rows.Count) > MaxRows || c.Site != nil {
+		return
+	}
+	isRegion, ledger := c.directive == mapping.Region, c.memo.ledger
+	if ledger != nil {
+		ledger.Begin()
+	}
+	if cap(c.Launch.Args) < c.Rows.Count && isRegion {
+		c.Launch.Args = slices.Grow(c.Launch.Args, c.Rows.Count)
+	}
+	for row := 0; ; row++ {
+		if isRegion {
+			row = c.joinKnown(row)
+		}
+		if row == c.Rows.Count {
+			break
+		} else if !c.joinRow(row) {
 			return
 		}
 	}
-}
-
-// matchJoined makes the list of a region that has run without one, and ties its items to what is still joined.
-func (c *Construct) matchJoined() {
-	c.MakeList()
-	c.adoptJoined()
-	for i := range c.list.Items {
-		if it := &c.list.Items[i]; it.Pass() != mapping.NoPass {
-			c.places[i].use = int32(slices.IndexFunc(c.uses, func(u use) bool { return u.entry.Range().Contains(it.Range) }))
+	// A region with nothing to borrow opens its ledger too, so that its door can end it in the same way.
+	if ledger != nil && (c.borrowed > 0 || isRegion && len(c.found) == 0) {
+		if c.hasLoans = ledger.Open(c.borrowed, uint8(c.loanRefs()&mapping.Dynamic)); !c.hasLoans {
+			return
 		}
 	}
+	switch {
+	case len(c.found) > 0:
+		c.step = stepTake
+	case isRegion:
+		c.goToKernel()
+	}
 }
 
-func (c *Construct) adoptJoined() {
-	for ; c.joined.count > 0; c.joined.dropLast() {
-		c.addUse(c.joined.last(), joinedRefs, 0, false)
+// joinKnown is joinRow for a region's rows that the memo answers, and returns the first that it
+// does not. It makes no call, so its variables stay in registers (bench -w present,widest).
+func (c *Construct) joinKnown(row int) int {
+	memo, next := c.memo, len(c.Launch.Args)
+	for ; row < c.Rows.Count; row++ {
+		t := mapping.Type(word(c.Rows.Types, row))
+		arg := word(c.Rows.Bases, row)
+		if need := mapping.WhenPresent(t); need == mapping.NeedsNothing {
+			continue
+		} else if need == mapping.NeedsReference {
+			begin := mapping.HostAddr(word(c.Rows.Begins, row))
+			known := memo.slot(c.table, begin)
+			if known.table != c.table || arg == 0 {
+				break
+			}
+			e, size := known.entry, word(c.Rows.Sizes, row)
+			if r := e.Range(); begin < r.Begin || begin >= r.End || size > uint64(r.End-begin) {
+				break
+			} else if e.IsLentTo(memo.ledger) {
+				arg = uint64(e.Translate(mapping.HostAddr(arg)))
+				memo.ledger.Note(c.borrowed, unsafe.Pointer(e))
+				c.borrowed++
+			} else if n := len(c.found); size == r.Size() && e.IsParked() && !t.Has(mapping.Present) && n < cap(c.found) {
+				c.found = c.found[:n+1]
+				f := &c.found[n]
+				f.entry, f.row, f.argument, f.how = e, uint8(row), uint8(next), isAbsent
+			} else {
+				break
+			}
+		} else if need == mapping.NeedsList {
+			break
+		}
+		if t.Has(mapping.TargetParam) {
+			*(*uint64)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(c.Launch.Args)), 8*next)) = arg // there is room for one a row
+			next++
+		}
 	}
+	c.Launch.Args = c.Launch.Args[:next]
+	return row
+}
+
+// joinRow reports whether a row is plain.
+func (c *Construct) joinRow(row int) bool {
+	t, arg := mapping.Type(word(c.Rows.Types, row)), word(c.Rows.Bases, row)
+	if c.directive == mapping.ExitData {
+		t &^= mapping.Delete
+	}
+	need, r := mapping.WhenPresent(t), c.Rows.span(row)
+	if need == mapping.NeedsList || need == mapping.NeedsNothing {
+		return need == mapping.NeedsNothing
+	}
+	if base := mapping.HostAddr(arg); need == mapping.NeedsReference && !mapping.IsNull(base, r.Begin) {
+		e, how := c.lookUp(base, r)
+		switch {
+		case how == isAbsent && (t.Has(mapping.Present) || !c.enters()),
+			how != isAbsent && r.Size() > uint64(e.Range().End-r.Begin),
+			how != isLent && c.directive == mapping.Update:
+			return false
+		case how == isLent:
+			arg = uint64(e.Translate(base))
+			c.memo.ledger.Note(c.borrowed, unsafe.Pointer(e))
+			c.borrowed++
+		}
+		if how != isLent || c.directive == mapping.Update {
+			f := raw.Extend(&c.found)
+			f.entry, f.row, f.argument, f.how = e, uint8(row), uint8(len(c.Launch.Args)), how
+		}
+	}
+	if t.Has(mapping.TargetParam) && c.directive == mapping.Region {
+		*raw.Extend(&c.Launch.Args) = arg
+	}
+	return true
+}
+
+// A finding is what the join step learned of a row that it could not finish.
+type finding struct {
+	entry    *mapping.Entry // if the row is absent, nil or one that may be parked
+	row      uint8
+	argument uint8 // index in Launch.Args, if the row yields one
+	how      presence
+}
+
+type presence uint8
+
+const (
+	isAbsent presence = iota
+	isPresent
+	isLent
+)
+
+// lookUp finds the entry that holds the first byte of r, and has it lent if the directive borrows.
+func (c *Construct) lookUp(base mapping.HostAddr, r mapping.Range) (*mapping.Entry, presence) {
+	e := c.memo.recall(c.table, r.Begin, r.Begin)
+	if e == nil && base != r.Begin {
+		e = c.memo.recall(c.table, base, r.Begin) // another section of the same array
+	}
+	isKnown := e != nil && e.State().Stage() != mapping.Gone
+	if !isKnown {
+		if e != nil && e.IsParked() && e.Range() == r {
+			return e, isAbsent
+		} else if e = c.table.At(r.Begin); e == nil {
+			return nil, isAbsent
+		}
+	}
+	if c.memo.ledger == nil || c.directive != mapping.Region && c.directive != mapping.Update || !e.LendTo(c.memo.ledger) {
+		return e, isPresent
+	}
+	if !isKnown {
+		c.memo.remember(c.table, r.Begin, e)
+		c.memo.remember(c.table, base, e)
+	}
+	return e, isLent
+}
+
+func (c *Construct) enters() bool {
+	return c.directive == mapping.Region || c.directive == mapping.EnterData
 }

@@ -70,10 +70,7 @@ func (c *Construct) afterKernel() *queue.Future {
 			return wait
 		}
 	}
-	if c.endEvent(&c.endKernel); c.hasList {
-		c.goOn(stepRelease)
-	} else {
-		c.goOn(stepLeave)
-	}
+	c.endEvent(&c.endKernel)
+	c.goOn(stepLeave)
 	return nil
 }

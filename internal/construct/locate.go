@@ -22,7 +22,11 @@ func (c *Construct) locate() *queue.Future {
 	case c.err != nil:
 		c.goTo(stepUnwind)
 	case c.directive == mapping.Update:
-		c.planMotion()
+		for i := range c.places {
+			if use := c.places[i].use; use != none {
+				c.planMotion(&c.list.Items[i], use)
+			}
+		}
 		c.goTo(stepCopy)
 	default:
 		c.chooseDrops()
@@ -53,16 +57,12 @@ func (c *Construct) locateItem(item int) *queue.Future {
 	}
 }
 
-func (c *Construct) planMotion() {
-	for i := range c.list.Items {
-		if t := c.list.Items[i].Type; c.places[i].use != none {
-			if mapping.CopiesIn(t, true) {
-				c.planCopy(i, upload)
-			}
-			if mapping.CopiesOut(t, true) {
-				c.planCopy(i, download)
-			}
-		}
+func (c *Construct) planMotion(it *mapping.Item, use int32) {
+	if mapping.CopiesIn(it.Type, true) {
+		c.planCopy(it, use, upload)
+	}
+	if mapping.CopiesOut(it.Type, true) {
+		c.planCopy(it, use, download)
 	}
 }
 

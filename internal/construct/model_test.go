@@ -30,7 +30,9 @@ type twin struct {
 }
 
 func (r *rig) newTwin(driver devices.Driver) *twin {
-	return &twin{directive: directive{rig: r}, stream: r.newStream(), memory: memoryOf(driver)}
+	w := &twin{directive: directive{rig: r}, stream: r.newStream(), memory: memoryOf(driver)}
+	w.SwapMemo(r.newMemo())
+	return w
 }
 
 func (w *twin) start(words []uint64) {
@@ -189,8 +191,11 @@ func TestRandomConstructsMatchTheModel(t *testing.T) {
 			defer func() { require.NoError(t, w.deleteAll()) }()
 			for range 20 + below(80) {
 				step := w.Draw(below)
-				t.Logf("%+v", step)
-				require.NoError(t, w.step(step, below(4) == 0))
+				for range 1 + below(8)/5*3 { // the entries of a step that repeats are kept
+					t.Logf("%+v", step)
+					w.isListed = below(6) == 0
+					require.NoError(t, w.step(step, below(4) == 0))
+				}
 			}
 		})
 		r.requireNothingMapped()

@@ -48,7 +48,7 @@ func (c *Construct) allocateObserved(item int, entry *mapping.Entry, origin *map
 	e := &event.Event{Kind: event.Allocate, Name: origin.String(), Host: host, Size: host.Size(), Entry: entry}
 	return c.Site.During(e, func() (err error) {
 		_, e.Padding = mapping.Block(c.list.Items[item].Base, host)
-		e.Device, err = c.allocateBlock(item, entry, origin, e.IsExact)
+		e.Device, err = c.allocateItem(item, entry, origin, e.IsExact)
 		return err
 	})
 }

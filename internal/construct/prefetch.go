@@ -2,6 +2,7 @@ package construct
 
 import (
 	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/raw"
 	"github.com/ferry/ferry/mapping"
 	"github.com/ferry/ferry/queue"
 	"github.com/ferry/ferry/shadow"
@@ -17,12 +18,7 @@ type prefetch struct {
 	filled  *devices.Event // the mark after the uploads, or nil if the construct has waited for them
 	outcome *queue.Future  // of filled, after a failure
 	buffer  []byte
-	fetched []fetch // by use
-}
-
-type fetch struct {
-	span  mapping.Range
-	bytes []byte
+	fetched [][]byte // by use, its results
 }
 
 // maxPrefetched is the most that a region fetches before it knows that it must. Copying more
@@ -48,48 +44,45 @@ func (c *Construct) markFill() bool {
 }
 
 func (c *Construct) prefetchResults() {
-	if !c.list.Types.Has(mapping.From) {
+	for i := 0; c.hasList && c.list.Types.Has(mapping.From) && i < len(c.places); i++ {
+		if it, use := &c.list.Items[i], c.places[i].use; use != none && mapping.CopiesOut(it.Type, true) {
+			if u, span := &c.uses[use], it.Moved(c.uses[use].entry); u.results.Size() == 0 {
+				u.results = span
+			} else if span.Size() > 0 {
+				u.results = span.Hull(u.results)
+			}
+		}
+	}
+	var total uint64
+	for i := range c.uses {
+		if c.uses[i].isNew {
+			total += c.uses[i].results.Size()
+		}
+	}
+	if total == 0 || total > maxPrefetched {
 		return
 	}
 	p := &c.prefetch
-	p.fetched = append(p.fetched, make([]fetch, len(c.uses))...)
-	var total uint64
-	for i := range c.list.Items {
-		it, use := &c.list.Items[i], c.places[i].use
-		if use == none || !c.uses[use].isNew || !mapping.CopiesOut(it.Type, true) {
-			continue
-		}
-		if span, f := it.Moved(c.uses[use].entry), &p.fetched[use]; span.Size() > 0 {
-			if f.span.Size() > 0 {
-				span = span.Hull(f.span)
-			}
-			total, f.span = total+span.Size()-f.span.Size(), span
-		}
-	}
-	if total > maxPrefetched {
-		p.fetched = p.fetched[:0]
-		return
-	}
 	if uint64(len(p.buffer)) < total {
 		p.buffer = make([]byte, 2*total)
 	}
-	for i, room := 0, p.buffer; i < len(p.fetched); i++ {
-		if f := &p.fetched[i]; f.span.Size() > 0 {
-			f.bytes, room = room[:f.span.Size()], room[f.span.Size():]
-			c.lane.Download(f.bytes, c.uses[i].entry.Translate(f.span.Begin), shadow.Mask{})
+	for i, room := 0, p.buffer; i < len(c.uses); i++ {
+		u, fetched := &c.uses[i], raw.Extend(&p.fetched)
+		if *fetched = nil; u.isNew && u.results.Size() > 0 {
+			*fetched, room = room[:u.results.Size()], room[u.results.Size():]
+			c.lane.Download(*fetched, u.entry.Translate(u.results.Begin), shadow.Mask{})
 		}
 	}
 }
 
-// deliverPrefetched copies an item back from what was fetched, and reports whether it could.
-func (c *Construct) deliverPrefetched(item int) bool {
-	use := c.places[item].use
+// deliverPrefetched copies some of a use's results back from what was fetched, and reports whether it could.
+func (c *Construct) deliverPrefetched(use int32, span mapping.Range) bool {
 	u := &c.uses[use]
-	if !u.released.Early || !u.released.Last || c.prefetch.fetched[use].bytes == nil {
+	if !u.released.Early || !u.released.Last || c.prefetch.fetched[use] == nil {
 		return false
 	}
-	if f, span := &c.prefetch.fetched[use], c.list.Items[item].Moved(u.entry); span.Size() > 0 {
-		c.lane.Deliver(u.entry.Bytes(span), f.bytes[span.Begin-f.span.Begin:][:span.Size()], u.entry.Mask(span.Begin))
+	if span.Size() > 0 {
+		c.lane.Deliver(u.entry.Bytes(span), c.prefetch.fetched[use][span.Begin-u.results.Begin:][:span.Size()], u.entry.Mask(span.Begin))
 	}
 	return true
 }

@@ -20,7 +20,8 @@ type step uint8
 const (
 	stepEnded step = iota
 
-	stepJoin      // take a reference to each row's entry, for as long as that is all that the rows need
+	stepJoin      // find the entries of plain rows, and borrow those that are lent
+	stepTake      // acquire or locate the others, if nothing is in the way
 	stepNormalize // turn the rows into items
 
 	// A Region and an EnterData:
@@ -36,7 +37,7 @@ const (
 	stepCallersKernel // the construct rests until Run is called again
 	stepDevicesKernel
 	stepAfterKernel
-	stepLeave // give back what was joined, up to a reference that is the last
+	stepLeave // end the loans
 
 	// An ExitData and an Update:
 	stepLocate // pin the entries, once they are Ready
@@ -66,12 +67,7 @@ func (c *Construct) Run(stream Stream) (Outcome, error) {
 	case stepJoin:
 		c.join()
 	case stepCallersKernel:
-		switch {
-		case c.Around != nil || c.Site != nil:
-			c.step = stepAfterKernel
-		case c.hasList:
-			c.step = stepRelease
-		default:
+		if c.step = stepAfterKernel; c.Around == nil && c.Site == nil {
 			c.leave()
 		}
 	}
@@ -113,6 +109,8 @@ func (c *Construct) takeSteps() (wait *queue.Future) {
 		switch c.step {
 		case stepJoin:
 			c.join()
+		case stepTake:
+			c.take()
 		case stepNormalize:
 			c.normalize()
 		case stepAcquire:
@@ -138,7 +136,7 @@ func (c *Construct) takeSteps() (wait *queue.Future) {
 		case stepLocate:
 			wait = c.locate()
 		case stepRelease:
-			c.release()
+			wait = c.release()
 		case stepCopy:
 			wait = c.copy()
 		case stepUnwind:
@@ -176,13 +174,13 @@ func (c *Construct) unwindPanic(value any) {
 }
 
 func (c *Construct) normalize() {
-	if c.MakeList(); c.joined.count > 0 {
-		c.adoptJoined()
-	}
-	if c.Site != nil {
+	c.dropFindings()
+	c.clearUpdates()
+	c.endLoans()
+	if c.MakeList(); c.Site != nil {
 		c.beginDirective()
 	}
-	if c.directive == mapping.ExitData || c.directive == mapping.Update {
+	if !c.enters() {
 		c.goOn(stepLocate)
 		return
 	}

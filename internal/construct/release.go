@@ -1,6 +1,8 @@
 package construct
 
 import (
+	"slices"
+
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/tools/event"
 	"github.com/ferry/ferry/mapping"
@@ -8,13 +10,58 @@ import (
 )
 
 // release takes the construct's references, and plans the copies back.
-func (c *Construct) release() {
-	if !c.hasList {
-		if c.matchJoined(); c.err != nil {
+func (c *Construct) release() *queue.Future {
+	if c.isRecalled {
+		if c.listAfterKernel(); c.err != nil {
 			c.goTo(stepUnwind)
-			return
+			return nil
 		}
 	}
+	if c.hasList {
+		c.releaseItems()
+	} else {
+		c.releaseRows()
+	}
+	if c.prefetch.filled != nil {
+		c.announce(mapping.Ready)
+		c.prefetch.clear()
+	}
+	c.goTo(stepCopy)
+	return c.copy()
+}
+
+// releaseRows is releaseItems where each use has one row. The copy from an entry
+// that no other construct can touch needs no turn, and so no plan.
+func (c *Construct) releaseRows() {
+	keepPins := c.directive == mapping.ExitData && slices.ContainsFunc(c.uses, func(u use) bool { return u.results.Size() > 0 })
+	for i := range c.uses {
+		u := &c.uses[i]
+		c.releaseUse(u, keepPins, u.results.Size() > 0)
+		switch {
+		case u.results.Size() == 0 || !u.released.Last:
+		case len(c.prefetch.fetched) > 0 && c.deliverPrefetched(int32(i), u.results):
+		case u.released.State.Pins() == 1:
+			c.transfer(download, u.entry, u.results, u.label)
+		default:
+			c.plan(download, int32(i), u.results, 0, u.label)
+		}
+	}
+}
+
+func (c *Construct) releaseUse(u *use, keepsPin, mayCopyOut bool) {
+	refs := u.held | u.drop
+	if keepsPin {
+		refs &^= mapping.Pin
+	}
+	if keepsPin || mayCopyOut {
+		u.released = u.entry.Drain(refs)
+	} else {
+		u.released = u.entry.Release(refs)
+	}
+	u.held = mapping.Pin &^ u.released.Taken
+}
+
+func (c *Construct) releaseItems() {
 	items, places, uses := c.list.Items, c.places[:len(c.list.Items)], c.uses
 	var mayCopy, copiesAnyway bool
 	for i := 0; c.list.Types.Has(mapping.From) && i < len(items); i++ {
@@ -28,15 +75,7 @@ func (c *Construct) release() {
 	copies := copiesAnyway
 	for i := range uses {
 		u := &uses[i]
-		switch refs := u.held | u.drop; {
-		case keepPins:
-			u.released = u.entry.Drain(refs &^ mapping.Pin)
-		case u.mayCopyOut:
-			u.released = u.entry.Drain(refs)
-		default:
-			u.released = u.entry.Release(refs)
-		}
-		u.held = mapping.Pin &^ u.released.Taken
+		c.releaseUse(u, keepPins, u.mayCopyOut)
 		copies = copies || u.mayCopyOut && u.released.Last
 	}
 	if c.Site != nil {
@@ -44,16 +83,11 @@ func (c *Construct) release() {
 	}
 	for i := 0; copies && i < len(items); i++ {
 		if use := places[i].use; use != none && mapping.CopiesOut(items[i].Type, uses[use].released.Last) {
-			if len(c.prefetch.fetched) == 0 || !c.deliverPrefetched(i) {
-				c.planCopy(i, download)
+			if len(c.prefetch.fetched) == 0 || !c.deliverPrefetched(use, items[i].Moved(uses[use].entry)) {
+				c.planCopy(&items[i], use, download)
 			}
 		}
 	}
-	if c.prefetch.filled != nil {
-		c.announce(mapping.Ready)
-		c.prefetch.clear()
-	}
-	c.goTo(stepCopy)
 }
 
 func (c *Construct) copy() *queue.Future {
@@ -71,6 +105,7 @@ func (c *Construct) copy() *queue.Future {
 
 // letGo gives back all that the construct still holds, which leaves only stepRetire.
 func (c *Construct) letGo() {
+	c.endLoans()
 	for i := range c.uses {
 		u := &c.uses[i]
 		switch {

@@ -40,14 +40,14 @@ import (
 // in which @b[0] is a device address and ? is a word that was never written.
 func TestScripts(t *testing.T) {
 	datadriven.Walk(t, "../../mapping/testdata", func(t *testing.T, path string) {
-		for _, mode := range []string{"host", "asynchronous driver", "stream actor", "driver launches"} {
+		for _, mode := range []string{"host", "asynchronous driver", "stream actor", "driver launches", "lists only"} {
 			t.Run(mode, func(t *testing.T) {
 				var driver devices.Driver = new(fakedevice.Driver)
 				if mode == "host" {
 					driver = poisoning{host.New(0)}
 				}
 				s := &script{rig: newRig(t, driver), mode: mode, variables: map[string][]uint64{"null": nil}}
-				s.own = s.newStream()
+				s.own, s.memo = s.newStream(), s.newMemo()
 				datadriven.RunTest(t, path, s.command)
 			})
 		}
@@ -77,6 +77,7 @@ func (q poisoningQueue) Alloc(size uint64) (devices.Addr, error) {
 type script struct {
 	*rig
 	mode      string
+	memo      *Memo
 	own       *actors.Stream // runs the directives, so that a kernel can use the rig's
 	variables map[string][]uint64
 	order     []string
@@ -215,7 +216,7 @@ func (s *script) directive(kind mapping.Directive, command *datadriven.TestData,
 			rows = append(rows, s.item(fields[0], fields[1]))
 		}
 	}
-	d := &directive{rig: s.rig, addMore: func(list *mapping.List) {
+	d := &directive{rig: s.rig, isListed: s.mode == "lists only" || headers != nil || command.Cmd == "end", addMore: func(list *mapping.List) {
 		for _, h := range headers {
 			list.AddHeader(mapping.Range{Begin: h.Base, End: h.Base + 24}, h.Begin, h.Size/8)
 		}
@@ -223,6 +224,7 @@ func (s *script) directive(kind mapping.Directive, command *datadriven.TestData,
 			list.EndDataRegion(command.HasArg("failed"))
 		}
 	}}
+	d.SwapMemo(s.memo)
 	d.prepare(kind, rows, components)
 	kernel := fakedevice.Kernel(func(launch *devices.Launch) error {
 		s.kernel(rows, launch.Args, writes)

@@ -1,7 +1,10 @@
 package construct
 
 import (
+	"unsafe"
+
 	"github.com/ferry/ferry/actors"
+	"github.com/ferry/ferry/internal/share"
 	"github.com/ferry/ferry/internal/trace/probe"
 	"github.com/ferry/ferry/queue"
 )
@@ -12,7 +15,8 @@ type turn uint8
 const (
 	turnUnasked turn = iota
 	turnHeld
-	turnBusy // another construct has it: these updates go through the entry's actor
+	turnShared // with updates of other bytes
+	turnBusy   // another construct has it: these updates go through the entry's actor
 	turnOver
 )
 
@@ -34,7 +38,7 @@ const maxBrief = 256 << 10
 // as one batch. Then it asks the actor of each busy entry in turn, holding nothing.
 func (c *Construct) runUpdates() (wait *queue.Future, failed bool) {
 	if len(c.updates) == 0 {
-		return c.sync("attach") // a pointer in private storage needs no update
+		return c.sync("copy") // some copies need no plan, and nor does a pointer in private storage
 	}
 	o := &c.ordering
 	if !o.issued && o.request == nil {
@@ -72,15 +76,44 @@ func (c *Construct) issueQuiet() {
 	for i := range c.updates {
 		u := &c.uses[c.updates[i].use]
 		if u.turn == turnUnasked {
-			if u.turn = turnHeld; !u.entry.TryTurn() {
-				u.turn, c.ordering.anyBusy = turnBusy, true
-			}
+			c.askTurn(i)
 		}
-		if u.turn == turnHeld {
+		if u.turn == turnHeld || u.turn == turnShared {
 			c.issue(&c.updates[i])
 		}
 	}
 	c.ordering.issued = true
+}
+
+// askTurn takes what it can without a message, for the use whose first update is given.
+func (c *Construct) askTurn(first int) {
+	u := &c.uses[c.updates[first].use]
+	switch {
+	case u.entry.TryTurn():
+		u.turn = turnHeld
+	case c.setClaim(first) && c.device.ShareTurn(u.entry, u.claim):
+		u.turn = turnShared
+	default:
+		u.turn, c.ordering.anyBusy = turnBusy, true
+	}
+}
+
+// setClaim makes a use's claim cover its updates, of which the first is given. It returns false if one attaches a pointer.
+func (c *Construct) setClaim(first int) bool {
+	index, hull := c.updates[first].use, c.updates[first].span
+	u := &c.uses[index]
+	for i := first; i <= int(u.lastUpdate); i++ {
+		if next := &c.updates[i]; next.use == index {
+			if hull = hull.Hull(next.span); next.kind >= attach {
+				return false
+			}
+		}
+	}
+	if u.claim == nil {
+		u.claim = new(share.Claim)
+	}
+	u.claim.Owner, u.claim.Begin, u.claim.End = unsafe.Pointer(c.lane), uint64(hull.Begin), uint64(hull.End)
+	return true
 }
 
 // endBatch waits for the lane, which restores the shadows, and gives up the turns.
@@ -102,6 +135,9 @@ func (c *Construct) endTurns() {
 				c.ordering.service = 0
 			}
 			c.device.EndTurn(u.entry)
+		} else if u.turn == turnShared {
+			u.turn = turnOver
+			u.claim.Leave()
 		}
 	}
 }
@@ -126,6 +162,9 @@ func (c *Construct) askActor() *queue.Future {
 	if bytes <= maxBrief && c.device.Info().Immediate && c.Site == nil {
 		request.Brief = c.issueBusy
 	}
+	if c.setClaim(o.next) {
+		request.Claim = c.uses[index].claim
+	}
 	o.request = request
 	c.device.Order(c.uses[index].entry, request)
 	return &request.Answered
@@ -144,7 +183,10 @@ func (c *Construct) issueBusy() {
 func (c *Construct) takeAnswer() {
 	o := &c.ordering
 	u := &c.uses[c.updates[o.next].use]
-	if u.turn = turnOver; !o.request.Made {
+	if u.turn = turnOver; o.request.Claim != nil && u.claim.IsSeated() {
+		u.turn = turnShared
+		c.issueBusy()
+	} else if !o.request.Made {
 		u.turn, o.service = turnHeld, probe.Begin()
 		c.issueBusy()
 	}

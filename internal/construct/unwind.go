@@ -16,7 +16,7 @@ func (c *Construct) unwind() *queue.Future {
 	if wait := c.settleNewEntries(); wait != nil {
 		return wait
 	}
-	c.adoptJoined()
+	c.dropFindings()
 	// The device has the only copy of an ExitData's results, so it keeps them.
 	for i := 0; c.directive == mapping.ExitData && i < len(c.uses); i++ {
 		if u := &c.uses[i]; u.held != 0 {

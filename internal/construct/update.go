@@ -30,8 +30,7 @@ var actions = [...]string{
 
 // planCopy plans the transfer of the part of an item that is mapped. It joins the
 // entry's previous transfer if they touch, as a struct's members often do.
-func (c *Construct) planCopy(item int, kind updateKind) {
-	it, use := &c.list.Items[item], c.places[item].use
+func (c *Construct) planCopy(it *mapping.Item, use int32, kind updateKind) {
 	u := &c.uses[use]
 	span := it.Moved(u.entry)
 	if span.Size() == 0 || c.err != nil && u.entry.Err() != nil {
@@ -71,19 +70,33 @@ func (c *Construct) issue(u *update) {
 
 // issueUpdate reports whether there was anything to do.
 func (c *Construct) issueUpdate(u *update) (issued bool) {
-	switch e := c.uses[u.use].entry; u.kind {
-	case upload:
-		c.lane.Upload(e.Translate(u.span.Begin), e.Bytes(u.span), e.Mask(u.span.Begin))
-	case download:
-		c.lane.Download(e.Bytes(u.span), e.Translate(u.span.Begin), e.Mask(u.span.Begin))
-	case attach, attachIfChanged:
-		if !e.Attach(u.span.Begin, u.value) && u.kind == attachIfChanged {
-			return false
+	switch e := c.uses[u.use].entry; {
+	case u.kind < attach:
+		c.transfer(u.kind, e, u.span, u.label)
+	case !e.Attach(u.span.Begin, u.value) && u.kind == attachIfChanged:
+		return false
+	default:
+		if c.lane.Store(e.Translate(u.span.Begin), u.value); c.lane.Err() != nil {
+			c.blame(u.kind, u.span, u.label)
 		}
-		c.lane.Store(e.Translate(u.span.Begin), u.value)
-	}
-	if err := c.lane.Err(); err != nil && c.err == nil {
-		_ = c.failOn(u.label, u.span, actions[u.kind], err)
 	}
 	return true
+}
+
+func (c *Construct) transfer(kind updateKind, e *mapping.Entry, span mapping.Range, label uintptr) {
+	if kind == upload {
+		c.lane.Upload(e.Translate(span.Begin), e.Bytes(span), e.Mask(span.Begin))
+	} else {
+		c.lane.Download(e.Bytes(span), e.Translate(span.Begin), e.Mask(span.Begin))
+	}
+	if c.lane.Err() != nil {
+		c.blame(kind, span, label)
+	}
+}
+
+// blame gives the lane's failure to an update, unless it came earlier.
+func (c *Construct) blame(kind updateKind, span mapping.Range, label uintptr) {
+	if c.err == nil {
+		_ = c.failOn(label, span, actions[kind], c.lane.Err())
+	}
 }

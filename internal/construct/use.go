@@ -2,6 +2,7 @@ package construct
 
 import (
 	"github.com/ferry/ferry/internal/raw"
+	"github.com/ferry/ferry/internal/share"
 	"github.com/ferry/ferry/mapping"
 )
 
@@ -14,12 +15,16 @@ type use struct {
 	held  mapping.Refs // what this construct has added and must account for
 	drop  mapping.Refs // what its release takes besides
 	label uintptr
+	// results covers what is copied back if the release is the last. A list sets it only to prefetch.
+	results mapping.Range
 
-	released   mapping.Release
-	lastUpdate int32 // index in updates, or none
-	isNew      bool
-	mayCopyOut bool // some item is copied back if this release is the last
-	turn       turn
+	released      mapping.Release
+	lastUpdate    int32 // index in updates, or none
+	isNew         bool
+	mayCopyOut    bool // some item is copied back if this release is the last
+	isCopiedWhole bool // the take step has issued the upload of all of it
+	turn          turn
+	claim         *share.Claim // made at the first need, and left for the next construct's use
 }
 
 // useSet finds a construct's use of an entry in constant time.
@@ -64,8 +69,8 @@ func (s *useSet) useOf(e *mapping.Entry) int32 {
 
 func (s *useSet) addUse(e *mapping.Entry, held mapping.Refs, label uintptr, isNew bool) int32 {
 	u := raw.Extend(&s.uses)
-	u.entry, u.held, u.drop, u.label, u.released = e, held, 0, label, mapping.Release{}
-	u.lastUpdate, u.isNew, u.mayCopyOut, u.turn = none, isNew, false, turnUnasked
+	u.entry, u.held, u.drop, u.label, u.results, u.released = e, held, 0, label, mapping.Range{}, mapping.Release{}
+	u.lastUpdate, u.isNew, u.mayCopyOut, u.isCopiedWhole, u.turn = none, isNew, false, false, turnUnasked
 	return int32(len(s.uses) - 1)
 }
 

@@ -173,7 +173,16 @@ func (c *call) setRows() {
 		c.columns[i], c.columns[n+i], c.columns[2*n+i] = base, c.args[i].Count*c.infos[i].Size(), uint64(t)
 	}
 	c.Rows.Count, c.Rows.Bases, c.Rows.Begins, c.Rows.Sizes, c.Rows.Types = n, &c.columns[0], &c.columns[0], &c.columns[n], &c.columns[2*n]
+	c.Rows.Labels = &rowLabels[0]
 }
+
+// rowLabels name the arguments themselves, and count down from the top. The walk's count up from 1.
+var rowLabels = func() (labels [construct.MaxRows]uint64) {
+	for i := range labels {
+		labels[i] = ^uint64(i)
+	}
+	return labels
+}()
 
 // AddItems implements construct.Source. It adds what was followed, and then each argument in order.
 func (c *call) AddItems(list *mapping.List) error {
@@ -193,7 +202,12 @@ func (c *call) AddItems(list *mapping.List) error {
 }
 
 // Origin implements construct.Source.
-func (c *call) Origin(label uintptr, r mapping.Range) *mapping.Origin { return c.walk.Origin(label, r) }
+func (c *call) Origin(label uintptr, r mapping.Range) *mapping.Origin {
+	if i := ^label; i < construct.MaxRows {
+		return c.infos[i].Origin(c.args[i].Pointer, c.args[i].Name)
+	}
+	return c.walk.Origin(label, r)
+}
 
 // Warn implements construct.Source.
 func (c *call) Warn(err *construct.Error) {

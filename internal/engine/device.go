@@ -107,7 +107,12 @@ func (d *Device) borrow() (*runner, error) {
 		}
 	}
 	stream, err := d.core.NewStream()
-	return &runner{stream: stream, slot: home}, err
+	if err != nil {
+		return nil, err
+	}
+	r := &runner{stream: stream, slot: home}
+	r.call.SwapMemo(construct.NewMemo())
+	return r, nil
 }
 
 func (d *Device) giveBack(r *runner) {
@@ -116,5 +121,21 @@ func (d *Device) giveBack(r *runner) {
 			return
 		}
 	}
+	r.close()
+}
+
+func (r *runner) close() {
+	r.call.SwapMemo(nil).Close()
 	_ = r.stream.Close() // it is idle, so no work depends on how that goes
+}
+
+// close closes the device, and gives back what its runners have of the process's.
+func (d *Device) close() error {
+	err := d.core.Close()
+	for i := range d.idle {
+		if r := d.idle[i].Swap(nil); r != nil {
+			r.close()
+		}
+	}
+	return d.wrap("close", err)
 }

@@ -90,7 +90,7 @@ func (rt *Runtime) shutdown() error {
 	rt.backlog.close()
 	errs := []error{rt.Wait(context.Background()), rt.observers.finish(rt.devices)}
 	for _, d := range rt.devices {
-		errs = append(errs, d.wrap("close", d.core.Close()))
+		errs = append(errs, d.close())
 	}
 	rt.workers.Wait()
 	return errors.Join(errs...)

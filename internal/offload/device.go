@@ -50,15 +50,22 @@ func (d *Device) ReleaseIdleMemory() {
 // A Thread has a stream of its own on each device that it uses, so that threads share none.
 type Thread struct{ streams []*actors.Stream }
 
-// Run carries op out on the thread's stream for d.
-func (t *Thread) Run(d *Device, op queue.Op) (err error) {
+// Stream returns the thread's stream for d.
+func (t *Thread) Stream(d *Device) (_ *actors.Stream, err error) {
 	for len(t.streams) <= d.Number {
 		t.streams = append(t.streams, nil)
 	}
 	if t.streams[d.Number] == nil {
-		if t.streams[d.Number], err = d.NewStream(); err != nil {
-			return err
-		}
+		t.streams[d.Number], err = d.NewStream()
 	}
-	return t.streams[d.Number].Run(op)
+	return t.streams[d.Number], err
+}
+
+// Run carries op out on the thread's stream for d.
+func (t *Thread) Run(d *Device, op queue.Op) error {
+	stream, err := t.Stream(d)
+	if err != nil {
+		return err
+	}
+	return stream.Run(op)
 }

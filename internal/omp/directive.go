@@ -8,7 +8,6 @@ import (
 	"github.com/ferry/ferry/internal/construct"
 	"github.com/ferry/ferry/internal/offload"
 	"github.com/ferry/ferry/internal/platform"
-	"github.com/ferry/ferry/internal/raw"
 	"github.com/ferry/ferry/mapping"
 )
 
@@ -20,31 +19,39 @@ var directives = [...]mapping.Directive{
 // Do carries out a directive. If it sets call.Entry, the shim must run that
 // kernel and then call Finish.
 func (r *Runtime) Do(call *abi.Call) Status {
-	t := r.thread(call.Thread)
-	d := t.next(r)
+	d := r.thread(call.Thread).at(call.Depth, r)
 	d.call, d.kind, d.ident, d.caller = call, call.Directive, call.Ident, call.Caller
 	var err error
-	if d.device, err = r.target(call.Device); err != nil {
-		return d.fatal(err)
-	} else if d.device == nil {
-		return FallBack
+	if d.device == nil || int64(d.device.Number) != call.Device || !d.device.IsReady() {
+		d.stream = nil
+		if d.device, err = r.target(call.Device); err != nil {
+			return d.fatal(err)
+		} else if d.device == nil {
+			return FallBack
+		}
 	}
-	for d.next = (rowCursor{}); ; {
+	for d.next, d.returns = (rowCursor{}), d.returns[:0]; ; {
 		d.Reset(directives[call.Directive], d.device.Device, d, r.unified.Load())
 		if call.Directive == abi.Target {
 			if err = d.prepareRegion(call); err != nil {
 				return d.fatal(err)
 			}
 		}
+		d.setRows(&call.Maps)
 		if r.IsObserved() {
 			d.observe(call) // and keep to this thread, on which a tool expects its callbacks
 		} else if call.Deferral != 0 && d.handsOver(call) {
 			return HandedOver
 		}
-		switch outcome, err := d.Run(ownStream{d}); {
+		if d.stream == nil {
+			if d.stream, err = d.thread.Stream(d.device); err != nil {
+				return d.fatal(err)
+			}
+		}
+		switch outcome, err := d.Run(d.stream); {
 		case outcome == construct.KernelDue:
 			call.SetArguments(len(d.Launch.Args), d.launch)
-			t.depth++
+			call.Latch, call.Latched = d.Latch()
 			return OK
 		case outcome == construct.Failed:
 			return d.fatal(err)
@@ -59,10 +66,8 @@ func (r *Runtime) Do(call *abi.Call) Status {
 
 // Finish ends the region whose kernel the shim has just run.
 func (r *Runtime) Finish(call *abi.Call) Status {
-	t := r.thread(call.Thread)
-	t.depth--
-	d := t.directives[t.depth]
-	if _, err := d.Run(ownStream{d}); err != nil {
+	d := r.thread(call.Thread).directives[call.Depth]
+	if _, err := d.Run(d.stream); err != nil {
 		return d.fatal(err)
 	}
 	return OK
@@ -73,12 +78,16 @@ func (d *directive) prepareRegion(call *abi.Call) error {
 		return clang.Unknown("a region's launch has version %d", call.Shape.Version)
 	}
 	call.DropRuntimeRow(d.launch)
-	if err := d.chooseKernel(call); err != nil {
-		return err
+	known := &d.cache().kernels[slotOf(call.RegionID)]
+	if known.id != call.RegionID || known.device != d.device {
+		if err := d.findKernel(call.RegionID, known); err != nil {
+			return err
+		}
 	}
-	if m := &call.Maps; m.Mappers == 0 && !d.runtime.settings.AttachAlways {
-		d.Rows.Count, d.Rows.Bases, d.Rows.Begins = int(m.Count), raw.Pointer[uint64](m.Bases), raw.Pointer[uint64](m.Begins)
-		d.Rows.Sizes, d.Rows.Types = raw.Pointer[uint64](m.Sizes), raw.Pointer[uint64](m.Types)
+	d.Kernel, d.kernel, call.Entry, call.Traits = known.kernel.Kernel, known.kernel, known.entry, known.traits
+	if known.kernel.SharesVariables() {
+		d.Around = new(construct.Around)
+		d.Around.Before, d.Around.After = known.kernel.Exchanges()
 	}
 	if d.CallerRuns = call.Entry != 0; d.CallerRuns {
 		d.Launch.Args = call.RoomForArguments()
@@ -103,22 +112,14 @@ func (r *Runtime) target(number int64) (*offload.Device, error) {
 	return nil, nil
 }
 
-func (d *directive) chooseKernel(call *abi.Call) error {
-	known := &d.cache().kernels[slotOf(call.RegionID)]
-	if known.id != call.RegionID || known.device != d.device {
-		kernel, err := d.runtime.devices.Kernel(d.device, mapping.HostAddr(call.RegionID))
-		if err != nil {
-			return err
-		}
-		*known = knownKernel{call.RegionID, d.device, kernel}
+func (d *directive) findKernel(id uintptr, known *knownKernel) error {
+	kernel, err := d.runtime.devices.Kernel(d.device, mapping.HostAddr(id))
+	if err != nil {
+		return err
 	}
-	d.Kernel, d.kernel = known.kernel.Kernel, known.kernel
-	if onHost, ok := d.Kernel.(*platform.HostKernel); ok {
-		call.Entry, call.Traits = onHost.Entry, onHost.Traits
-	}
-	if known.kernel.SharesVariables() {
-		d.Around = new(construct.Around)
-		d.Around.Before, d.Around.After = known.kernel.Exchanges()
+	*known = knownKernel{id: id, device: d.device, kernel: kernel}
+	if onHost, ok := kernel.Kernel.(*platform.HostKernel); ok {
+		known.entry, known.traits = onHost.Entry, onHost.Traits
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"unsafe"
 
 	"github.com/ferry/ferry/internal/abi"
+	"github.com/ferry/ferry/internal/raw"
 	"github.com/ferry/ferry/mapping"
 )
 
@@ -16,9 +17,23 @@ type rowCursor struct {
 	run uint64
 }
 
+// setRows offers the construct the rows as they are, unless AddItems would change some.
+func (d *directive) setRows(m *abi.Maps) {
+	if m.Mappers != 0 || d.runtime.settings.AttachAlways {
+		return
+	}
+	for i := 0; d.kind == abi.DataUpdate && i < int(m.Count); i++ {
+		if _, _, _, bits := m.Row(i); mapping.Type(bits).Has(abi.NonContiguous) {
+			return
+		}
+	}
+	rows := &d.Rows
+	rows.Count, rows.Bases, rows.Begins = int(m.Count), raw.Pointer[uint64](m.Bases), raw.Pointer[uint64](m.Begins)
+	rows.Sizes, rows.Types, rows.Labels = raw.Pointer[uint64](m.Sizes), raw.Pointer[uint64](m.Types), raw.Pointer[uint64](m.Names)
+}
+
 // AddItems implements construct.Source.
 func (d *directive) AddItems(list *mapping.List) error {
-	d.returns = d.returns[:0]
 	maps := &d.call.Maps
 	special := mapping.Type(abi.NonContiguous) | mapping.ReturnParam
 	if d.runtime.settings.AttachAlways {

@@ -1,13 +1,13 @@
 package omp
 
 import (
+	"github.com/ferry/ferry/actors"
 	"github.com/ferry/ferry/internal/abi"
 	"github.com/ferry/ferry/internal/abi/clang"
 	"github.com/ferry/ferry/internal/construct"
 	"github.com/ferry/ferry/internal/offload"
 	"github.com/ferry/ferry/internal/platform"
 	"github.com/ferry/ferry/mapping"
-	"github.com/ferry/ferry/queue"
 )
 
 // A thread holds what one of the program's threads reuses from call to call, so
@@ -15,10 +15,7 @@ import (
 // that has ended to the next new one.
 type thread struct {
 	offload.Thread
-	// directives[:depth] are regions whose kernels are running on this thread. A
-	// kernel that waits for a task may run another region within itself.
-	directives []*directive
-	depth      int
+	directives []*directive // by abi.Call.Depth
 }
 
 func (r *Runtime) thread(number uint64) *thread {
@@ -43,12 +40,18 @@ func (r *Runtime) newThread(number uint64) *thread {
 	return threads[number]
 }
 
-// next returns the directive to use for the thread's next call.
-func (t *thread) next(r *Runtime) *directive {
-	if t.depth == len(t.directives) {
-		t.directives = append(t.directives, &directive{runtime: r, thread: t})
+// at returns the directive to use for a call.
+func (t *thread) at(depth uint64, r *Runtime) *directive {
+	for depth >= uint64(len(t.directives)) {
+		t.directives = append(t.directives, t.newDirective(r, construct.NewMemo()))
 	}
-	return t.directives[t.depth]
+	return t.directives[depth]
+}
+
+func (t *thread) newDirective(r *Runtime, memo *construct.Memo) *directive {
+	d := &directive{runtime: r, thread: t}
+	d.SwapMemo(memo)
+	return d
 }
 
 // A directive is a construct together with its place in the program.
@@ -57,7 +60,8 @@ type directive struct {
 	runtime       *Runtime
 	thread        *thread
 	device        *offload.Device
-	call          *abi.Call // valid until the shim's entry point returns
+	stream        *actors.Stream // the thread's on that device, or nil until it is needed
+	call          *abi.Call      // valid until the shim's entry point returns
 	kind          abi.Directive
 	ident, caller uintptr
 
@@ -69,11 +73,6 @@ type directive struct {
 	region    platform.Region // the kernel, if a queue launches it
 	lookups   lookupCache
 }
-
-// ownStream is the stream that a directive's thread has on its device.
-type ownStream struct{ *directive }
-
-func (s ownStream) Run(op queue.Op) error { return s.thread.Run(s.device, op) }
 
 // Origin implements construct.Source. The label is the address of a map name.
 func (d *directive) Origin(label uintptr, _ mapping.Range) *mapping.Origin {
@@ -103,6 +102,8 @@ type knownKernel struct {
 	id     uintptr
 	device *offload.Device
 	kernel *offload.Kernel
+	entry  uintptr // if the shim runs it
+	traits abi.Traits
 }
 
 type knownName struct {

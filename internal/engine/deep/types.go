@@ -3,12 +3,14 @@
 package deep
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
 	"unsafe"
 
 	"github.com/ferry/ferry/internal/trace/probe"
+	"github.com/ferry/ferry/mapping"
 	"github.com/ferry/ferry/shadow"
 )
 
@@ -57,6 +59,11 @@ func (info *Info) Size() uint64 { return uint64(info.size) }
 
 // Flat reports whether a value is mapped as one run of bytes, with nothing to follow.
 func (info *Info) Flat() bool { return info.mapper == nil && len(info.fields) == 0 }
+
+// Origin describes Flat values that begin at first. name may be empty.
+func (info *Info) Origin(first unsafe.Pointer, name string) *mapping.Origin {
+	return &mapping.Origin{Name: cmp.Or(name, info.name), Memory: first, Layout: info.layout}
+}
 
 // Of describes t.
 func (types *Types) Of(t reflect.Type) *Info {
