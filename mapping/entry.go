@@ -106,14 +106,16 @@ func (e *Entry) swap(from, to State) bool {
 }
 
 func (e *Entry) tellListeners() {
-	if r := e.rare.Load(); r != nil && r.change.Load() != nil {
-		r.endChange()
+	if e.rare.Load() != nil {
+		e.endChange()
 	}
 }
 
-func (r *rare) endChange() {
-	if change := r.change.Swap(nil); change != nil {
-		change.Complete(nil)
+func (e *Entry) endChange() {
+	if r := e.rare.Load(); r.change.Load() != nil {
+		if change := r.change.Swap(nil); change != nil {
+			change.Complete(nil)
+		}
 	}
 }
 

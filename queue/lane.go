@@ -16,7 +16,7 @@ import (
 type Lane struct {
 	queue     devices.Queue
 	immediate bool
-	staggerer staggerer // if the queue is one
+	onHost    hostQueue // if the queue is one
 	// Blocking makes Sync wait itself, for a goroutine that would only wait for its future.
 	Blocking bool
 
@@ -29,10 +29,14 @@ type Lane struct {
 	uploaded, downloaded, allocated, freed, launches, shadowsVisited raw.Word
 }
 
-// A staggerer's blocks have room to spare. It returns another start for one, which Free takes as well.
-type staggerer interface {
-	Stagger(block devices.Addr, size, step uint64) devices.Addr
+// A hostQueue is the host driver's. Its blocks are the process's own memory, so the lane makes a small
+// copy itself. And it never panics, so its calls need no guard, which would double their cost (bench -w churn).
+type hostQueue interface {
+	AllocStaggered(size, step uint64) (devices.Addr, error)
 }
+
+// maxOwnCopy is far below the size at which the host driver copies in pieces.
+const maxOwnCopy = 64 << 10
 
 // Traffic counts what has gone through lanes.
 type Traffic struct {
@@ -50,7 +54,7 @@ func NewLane(driver devices.Driver) (_ *Lane, err error) {
 		return nil, err
 	}
 	l := &Lane{queue: q, immediate: driver.Info().Immediate}
-	l.staggerer, _ = q.(staggerer)
+	l.onHost, _ = q.(hostQueue)
 	return l, nil
 }
 
@@ -87,16 +91,26 @@ func (l *Lane) Alloc(size uint64) (block devices.Addr, err error) {
 // AllocStaggered is Alloc, but lets a host device move a large block by a multiple of step, a power
 // of two, so that blocks do not compete in its caches. That can only lessen Alloc's alignment.
 func (l *Lane) AllocStaggered(size, step uint64) (devices.Addr, error) {
-	block, err := l.Alloc(size)
-	if err == nil && l.staggerer != nil {
-		block = l.staggerer.Stagger(block, size, step)
+	if l.onHost == nil {
+		return l.Alloc(size)
+	}
+	block, err := l.onHost.AllocStaggered(size, step)
+	if err == nil {
+		l.allocated.Add(size)
 	}
 	return block, err
 }
 
 // Free frees device memory that no unfinished work uses. The next Sync reports a panic of the driver.
 func (l *Lane) Free(block devices.Addr, size uint64) {
-	l.freed.Add(size)
+	if l.freed.Add(size); l.onHost != nil {
+		l.queue.Free(block, size)
+	} else {
+		l.free(block, size)
+	}
+}
+
+func (l *Lane) free(block devices.Addr, size uint64) {
 	l.inDriver = true
 	defer l.catchPanic()
 	l.queue.Free(block, size)

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/raw"
 	"github.com/ferry/ferry/shadow"
 )
 
@@ -47,6 +48,8 @@ func (l *Lane) Upload(dst devices.Addr, src []byte, mask shadow.Mask) {
 	l.uploaded.Add(uint64(len(src)))
 	if mask.Affects(uint64(len(src))) {
 		l.split(&transfer{src, dst, mask, true})
+	} else if l.copiesItself(src) {
+		copy(raw.Bytes(dst, uint64(len(src))), src)
 	} else {
 		l.upload(dst, src)
 	}
@@ -58,9 +61,15 @@ func (l *Lane) Download(dst []byte, src devices.Addr, mask shadow.Mask) {
 	l.downloaded.Add(uint64(len(dst)))
 	if mask.Affects(uint64(len(dst))) {
 		l.split(&transfer{dst, src, mask, false})
+	} else if l.copiesItself(dst) {
+		copy(dst, raw.Bytes(src, uint64(len(dst))))
 	} else {
 		l.download(dst, src)
 	}
+}
+
+func (l *Lane) copiesItself(host []byte) bool {
+	return l.onHost != nil && len(host) <= maxOwnCopy && l.err == nil
 }
 
 // Deliver is Download from bytes that have already been fetched. It is complete at once.

@@ -22,9 +22,18 @@ func batchLen(class int) int { return int(max(2, 4<<10/pool.ClassSize(class))) }
 // A cache holds one queue's free blocks, so most allocations touch nothing
 // shared. The lists are outside the blocks, where no kernel can overrun them.
 type cache struct {
-	heap *heap
-	// A spare batch stops traffic with the heap when the count hovers at a boundary.
-	classes [cachedClasses]struct{ current, spare []devices.Addr }
+	heap    *heap
+	classes [cachedClasses]freeBlocks
+}
+
+// A spare batch stops traffic with the heap when the count hovers at a boundary.
+type freeBlocks struct{ current, spare []devices.Addr }
+
+func (f *freeBlocks) pop() (block devices.Addr, isAtHand bool) {
+	if last := len(f.current) - 1; last >= 0 {
+		block, f.current = f.current[last], f.current[:last]
+	}
+	return block, block != 0
 }
 
 func (c *cache) Alloc(size uint64) (devices.Addr, error) {
@@ -45,8 +54,7 @@ func (c *cache) Alloc(size uint64) (devices.Addr, error) {
 			free.current = batch
 		}
 	}
-	block := free.current[len(free.current)-1]
-	free.current = free.current[:len(free.current)-1]
+	block, _ := free.pop()
 	return block, nil
 }
 

@@ -135,15 +135,6 @@ func (q *hostQueue) Close() error {
 const maxPiece = 4 << 20
 
 func move(dst, src []byte) {
-	if len(src) <= maxPiece {
-		copy(dst, src)
-	} else {
-		moveInPieces(dst, src)
-	}
-}
-
-//go:noinline
-func moveInPieces(dst, src []byte) {
 	for len(src) > maxPiece {
 		n := movePiece(dst, src[:maxPiece])
 		dst, src = dst[n:], src[n:]

@@ -23,13 +23,19 @@ func spaceOf(class int) uint64 {
 	return size + page
 }
 
-// Stagger is for queue.Lane.AllocStaggered. The golden ratio spreads evenly spaced blocks over the page.
-func (*cache) Stagger(block devices.Addr, size, step uint64) devices.Addr {
+// AllocStaggered is for queue.Lane. The golden ratio spreads evenly spaced blocks over the page.
+func (c *cache) AllocStaggered(size, step uint64) (devices.Addr, error) {
 	if size < minStaggered {
-		return block
+		if block, isAtHand := c.classes[pool.Class(size)].pop(); isAtHand {
+			return block, nil
+		}
+	}
+	block, err := c.Alloc(size)
+	if size < minStaggered || err != nil {
+		return block, err
 	}
 	const golden, pageBits = 0x9e3779b97f4a7c15, 12
-	return block + devices.Addr(uint64(block/page)*golden>>(64-pageBits)&-max(step, cacheLine))
+	return block + devices.Addr(uint64(block/page)*golden>>(64-pageBits)&-max(step, cacheLine)), nil
 }
 
 func unstagger(block devices.Addr, size uint64) devices.Addr {

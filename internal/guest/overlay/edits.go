@@ -18,6 +18,7 @@ var edits = []edit{
 
 	// calls.go
 	{"cgocall.go", "<-main_init_done\n", "guestBeginCall(gp.m)\n"},
+	{"cgocall.go", "sp := gp.m.g0.sched.sp //", "if guestCallsPlainly(gp, fn, frame, ctxt) { return }; sp := gp.m.g0.sched.sp //"},
 
 	// A thread's stack does not move, so a call from outside it need not ask where it is (a tenth of a region on a fiber).
 	{"cgocall.go", "mp.g0StackAccurate = false\n", "signal = signal || mp.g0StackAccurate; mp.g0StackAccurate = false\n"},
