@@ -226,14 +226,14 @@ func (e *Entry) Drain(refs Refs) Release { return e.release(refs, Draining) }
 
 func (e *Entry) release(refs Refs, final Stage) Release {
 	// Most mappings end with the region that made them.
-	if own := State(Dynamic | Pin).at(Ready); refs == Dynamic|Pin && e.State() == own {
+	if own := e.State(); refs == Dynamic|Pin && own.at(0) == State(refs) && own.code() <= Ready {
 		next, taken := State(0).at(Gone), refs
 		if final == Draining {
 			next, taken = State(Pin).at(Draining), Dynamic
 		}
 		if e.advance(own, next) {
 			e.tellListeners()
-			return Release{State: next, Taken: taken, Last: true}
+			return Release{State: next, Taken: taken, Last: true, Early: own.code() == Filling}
 		}
 	}
 	for hasRecalled := false; ; {

@@ -81,17 +81,23 @@ var noContext context
 //
 //go:uintptrescapes
 func (c context) call(f *function, args ...uintptr) error {
-	call := C.struct_ferry_cuda_call{
-		function: C.uintptr_t(f.address), context: C.uintptr_t(c.id), stays_current: C.bool(c.staysCurrent),
-		get_current: C.uintptr_t(cuCtxGetCurrent.address), set_current: C.uintptr_t(cuCtxSetCurrent.address),
-	}
+	call := C.struct_ferry_cuda_call{function: C.uintptr_t(f.address)}
 	for i, arg := range args {
 		call.args[i] = C.uintptr_t(arg)
 	}
-	if code := C.ferry_cuda_call(call); code != 0 {
-		return &driverError{f, int(code)}
+	if _, code := c.callAll(&call, 1); code != 0 {
+		return &driverError{f, code}
 	}
 	return nil
+}
+
+// callAll makes some calls with c current. If the code is not 0, one has failed.
+func (c context) callAll(calls *C.struct_ferry_cuda_call, count int) (failed, code int) {
+	outcome := C.ferry_cuda_call_all(C.struct_ferry_cuda_context{
+		id: C.uintptr_t(c.id), stays_current: C.bool(c.staysCurrent),
+		get_current: C.uintptr_t(cuCtxGetCurrent.address), set_current: C.uintptr_t(cuCtxSetCurrent.address),
+	}, calls, C.int(count))
+	return int(outcome.index), int(outcome.code)
 }
 
 // A pinner keeps Go memory in place while the driver has its address.

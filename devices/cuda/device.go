@@ -51,6 +51,7 @@ type device struct {
 	pool      *gpumem.Pool
 	peers     probe.Registry[uintptr, struct{}] // those that direct access has been asked for
 	limitsSet sync.Once
+	streams   atomic.Int32
 
 	_        [64]byte
 	spinning atomic.Int32 // threads in cuStreamSynchronize

@@ -28,22 +28,27 @@ type start struct {
 }
 
 func (s *stream) Launch(given devices.Kernel, launch *devices.Launch) error {
-	region := platform.Region{Kernel: given, Launch: &plainLaunch}
-	if described, ok := given.(*platform.Region); ok {
-		region = *described
-	} else if launch.OpenMP {
-		region.Launch = &openMPLaunch
-	}
-	if foreign, ok := region.Kernel.(platform.ForeignKernel); ok {
-		return s.launchForeign(foreign, region, launch)
+	region, isDescribed := given.(*platform.Region)
+	if !isDescribed {
+		if region = (&platform.Region{Kernel: given, Launch: &plainLaunch}); launch.OpenMP {
+			region.Launch = &openMPLaunch
+		}
 	}
 	k, ok := region.Kernel.(*kernel)
 	if !ok || k.module.device != s.device {
+		if foreign, ok := region.Kernel.(platform.ForeignKernel); ok {
+			return s.launchForeign(foreign, *region, launch)
+		}
 		return fmt.Errorf("kernel %s was not loaded on this CUDA device", given.Name())
+	}
+	if s.held.launch != nil {
+		if err := s.release(); err != nil {
+			return err
+		}
 	}
 	next := &s.next
 	next.grid, next.block = k.environment.Geometry(launch, k.limits, &k.module.settings)
-	needs, err := k.environment.Needs(&region, next.grid, launch.SharedBytes, k.limits, &k.module.settings)
+	needs, err := k.environment.Needs(region, next.grid, launch.SharedBytes, k.limits, &k.module.settings)
 	if err != nil {
 		return err
 	}
@@ -59,7 +64,11 @@ func (s *stream) Launch(given devices.Kernel, launch *devices.Launch) error {
 		return err
 	}
 	if s.busy, s.hasKernel = true, true; !s.postponed.active {
-		return s.start(next)
+		params, err := next.prepare()
+		if err != nil {
+			return err
+		}
+		return s.holdLaunch(next, params)
 	}
 	kept := *next
 	kept.words, kept.params = slices.Clone(next.words), nil
@@ -70,13 +79,13 @@ func (s *stream) Launch(given devices.Kernel, launch *devices.Launch) error {
 // launchForeign is for a kernel that another runtime launches on a stream of its own, in a call that blocks.
 func (s *stream) launchForeign(k platform.ForeignKernel, region platform.Region, launch *devices.Launch) error {
 	run, err := k.Bind(&region, launch)
-	if err = cmp.Or(err, s.BeforeDeviceWork()); err != nil {
+	if err = cmp.Or(err, s.BeforeDeviceWork(), s.postpone()); err != nil {
 		return err
 	}
 	if s.busy || s.exposed {
 		s.postponed.calls = append(s.postponed.calls, func() error { return s.call(cuStreamSynchronize, s.handle) })
 	}
-	s.busy, s.hasKernel, s.postponed.active = true, true, true
+	s.busy, s.hasKernel = true, true
 	s.postponed.calls = append(s.postponed.calls, run)
 	return nil
 }
@@ -90,23 +99,31 @@ func (l *start) setWords(args []uint64, environment uint64, at clang.Position) {
 	}
 }
 
-// start points the driver at each word, of which it reads as many bytes as the parameter has.
-func (s *stream) start(l *start) (err error) {
+// prepare returns a list that points the driver at each word, of which it reads as many bytes as the parameter has.
+func (l *start) prepare() (params uintptr, _ error) {
 	l.params = l.params[:0]
 	for i := range l.words {
 		l.params = append(l.params, uintptr(unsafe.Pointer(&l.words[i]))) // l keeps them, on the heap
 	}
 	if l.shared > l.kernel.limits.DynamicShared {
-		err = l.kernel.allowShared(l.shared)
+		if err := l.kernel.allowShared(l.shared); err != nil {
+			return 0, l.failure(err)
+		}
 	}
-	if err == nil {
-		err = s.call(cuLaunchKernel, l.kernel.handle, uintptr(l.grid[0]), uintptr(l.grid[1]), uintptr(l.grid[2]),
-			uintptr(l.block[0]), uintptr(l.block[1]), uintptr(l.block[2]), uintptr(l.shared), s.handle,
-			uintptr(unsafe.Pointer(unsafe.SliceData(l.params))), 0)
-	}
-	runtime.KeepAlive(l.words)
+	return uintptr(unsafe.Pointer(unsafe.SliceData(l.params))), nil
+}
+
+// start makes a launch that was postponed.
+func (s *stream) start(l *start) error {
+	params, err := l.prepare()
 	if err != nil {
-		return fmt.Errorf("launch %v blocks of %v threads with %d shared bytes: %w", l.grid, l.block, l.shared, err)
+		return err
+	}
+	defer runtime.KeepAlive(l)
+	err = s.call(cuLaunchKernel, l.kernel.handle, uintptr(l.grid[0]), uintptr(l.grid[1]), uintptr(l.grid[2]),
+		uintptr(l.block[0]), uintptr(l.block[1]), uintptr(l.block[2]), uintptr(l.shared), s.handle, params, 0)
+	if err != nil {
+		return l.failure(err)
 	}
 	return nil
 }

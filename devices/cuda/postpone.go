@@ -14,6 +14,12 @@ type postponed struct {
 	earlier func() error // makes the calls before the last seal
 }
 
+// postpone applies to the later calls of the batch.
+func (s *stream) postpone() error {
+	s.postponed.active = true
+	return s.release()
+}
+
 // seal returns a function that makes all the calls so far, and stops at a failure.
 // Any goroutine may call it, and each gets the outcome of the one time that it ran.
 func (p *postponed) seal() func() error {

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"errors"
 	"runtime"
-	"slices"
 
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/devices/internal/gpumem"
@@ -27,6 +26,7 @@ type stream struct {
 	scratch   []block // to free when the batch has ended
 	pinned    pinner
 	staging   staging
+	held      held
 	postponed postponed
 	next      start // reused by each launch
 
@@ -51,6 +51,7 @@ func (d *device) NewQueue() (devices.Queue, error) {
 func (d *device) newStream() (s *stream, err error) {
 	s = &stream{device: d}
 	s.Init(d.pool, s)
+	d.streams.Add(1)
 	if s.handle, err = get[uintptr](d.context, cuStreamCreate, streamNonBlocking); err != nil {
 		return nil, err
 	}
@@ -67,6 +68,7 @@ func (s *stream) Close() error {
 	s.life.Lock("stream marks")
 	defer s.life.Unlock()
 	s.closed = true
+	s.streams.Add(-1)
 	s.Leave()
 	destroy := func(f *function, handle uintptr) {
 		if handle != 0 {
@@ -82,13 +84,12 @@ func (s *stream) Close() error {
 
 // issue puts work on the CUDA stream, whose handle is f's last parameter.
 func (s *stream) issue(f *function, args ...uintptr) error {
-	var all [6]uintptr
 	if s.busy = true; s.postponed.active {
-		kept := append(slices.Clone(args), s.handle)
+		kept := append(append(make([]uintptr, 0, len(args)+1), args...), s.handle)
 		s.postponed.calls = append(s.postponed.calls, func() error { return s.call(f, kept...) })
 		return nil
 	}
-	return s.call(f, append(append(all[:0], args...), s.handle)...)
+	return s.holdCall(f, args)
 }
 
 func (s *stream) Copy(dst, src devices.Addr, size uint64) error {
@@ -117,7 +118,7 @@ func (s *stream) Native() devices.Native {
 }
 
 func (s *stream) Record() (devices.Event, error) {
-	if s.failure = s.Flush(); s.busy || s.exposed {
+	if s.fail(s.Flush()); s.busy || s.exposed || s.postponed.active {
 		return batchEnd{s}, nil
 	}
 	if s.staysCurrent { // the batch may have allocated, with no call to the driver
@@ -134,9 +135,18 @@ func (s *stream) finish() error {
 	return err
 }
 
+// fail keeps the first failure that no call has reported.
+func (s *stream) fail(err error) {
+	if s.failure == nil {
+		s.failure = err
+	}
+}
+
 // settle ends a batch whose work has ended with err.
 func (s *stream) settle(err error) error {
-	err = cmp.Or(s.failure, err)
+	if s.failure != nil {
+		err = s.failure
+	}
 	s.deliver(err == nil)
 	s.pinned.Unpin()
 	for _, b := range s.scratch {
@@ -148,20 +158,35 @@ func (s *stream) settle(err error) error {
 }
 
 // drain waits for the stream.
-func (s *stream) drain() error { return cmp.Or(s.postponed.catchUp(), s.spin()) }
-
-// spin waits in the driver, which is quickest while each waiter has a processor.
-func (s *stream) spin() error {
+func (s *stream) drain() error {
+	if s.postponed.active {
+		return cmp.Or(s.postponed.catchUp(), s.drain())
+	}
+	// Waiting in the driver is quickest while each waiter has a processor. Few streams need not count theirs.
+	if int(s.streams.Load()) <= runtime.NumCPU() {
+		return s.spin()
+	}
 	if int(s.spinning.Add(1)) <= runtime.NumCPU() {
 		defer s.spinning.Add(-1)
-		return s.call(cuStreamSynchronize, s.handle)
+		return s.spin()
 	}
 	s.spinning.Add(-1)
 	return s.sleep()
 }
 
+func (s *stream) spin() error {
+	err := s.holdCall(cuStreamSynchronize, nil)
+	if err == nil {
+		err = s.release()
+	}
+	if err != nil {
+		_ = s.call(cuStreamSynchronize, s.handle) // the work before the call that failed must end too
+	}
+	return err
+}
+
 func (s *stream) sleep() error {
-	if err := s.issue(cuEventRecord, s.ended); err != nil {
+	if err := cmp.Or(s.issue(cuEventRecord, s.ended), s.release()); err != nil {
 		return cmp.Or(s.call(cuStreamSynchronize, s.handle), err)
 	}
 	return s.call(cuEventSynchronize, s.ended)
@@ -173,6 +198,7 @@ func (e batchEnd) Wait() error { return e.settle(e.drain()) }
 
 // Notify does not use cuLaunchHostFunc, which never calls back after a fault.
 func (e batchEnd) Notify(done func(error)) {
+	e.fail(e.release())
 	e.spawn(func() { done(e.settle(cmp.Or(e.postponed.catchUp(), e.sleep()))) })
 }
 
@@ -183,7 +209,7 @@ func (s *stream) Mark() (devices.Event, error) {
 	if !s.busy {
 		return passed{}, nil
 	}
-	if err := s.issue(cuEventRecord, s.begun); err != nil || !s.postponed.active {
+	if err := cmp.Or(s.issue(cuEventRecord, s.begun), s.release()); err != nil || !s.postponed.active {
 		return mark{s}, err
 	}
 	return postponedMark{mark{s}, s.postponed.seal()}, nil

@@ -34,8 +34,11 @@ func (s *stream) deliver(succeeded bool) {
 func (s *stream) Stage(size int) (room []byte, err error) {
 	t := &s.staging
 	if len(t.free) < size && t.base != 0 && (s.hasKernel || s.exposed) {
+		if err = s.postpone(); err != nil {
+			return nil, err
+		}
 		t.free = make([]byte, stagingSize)
-		s.pageable(t.free)
+		s.pinned.bytes(t.free)
 	} else if len(t.free) < size {
 		if t.base == 0 {
 			t.base, err = s.AllocPinned(stagingSize)
@@ -48,12 +51,6 @@ func (s *stream) Stage(size int) (room []byte, err error) {
 	}
 	room, t.free = t.free[:size], t.free[min((size+15)&^15, len(t.free)):]
 	return room, nil
-}
-
-// pageable returns the address of memory that a copy of this batch may use.
-func (s *stream) pageable(memory []byte) uintptr {
-	s.postponed.active = true
-	return s.pinned.bytes(memory)
 }
 
 func addressOf(pinned []byte) uintptr { return uintptr(unsafe.Pointer(&pinned[0])) }
@@ -69,19 +66,19 @@ func (s *stream) Fetch(staged []byte, src devices.Addr) error {
 func (s *stream) Upload(dst devices.Addr, src []byte) error {
 	if len(src) <= maxStaged {
 		return s.UploadSmall(dst, src)
-	} else if err := s.Flush(); err != nil {
+	} else if err := cmp.Or(s.Flush(), s.postpone()); err != nil {
 		return err
 	}
-	return s.issue(cuMemcpyHtoDAsync, uintptr(dst), s.pageable(src), uintptr(len(src)))
+	return s.issue(cuMemcpyHtoDAsync, uintptr(dst), s.pinned.bytes(src), uintptr(len(src)))
 }
 
 func (s *stream) Download(dst []byte, src devices.Addr) error {
 	if len(dst) <= maxStaged {
 		return s.DownloadSmall(dst, src)
-	} else if err := s.Flush(); err != nil {
+	} else if err := cmp.Or(s.Flush(), s.postpone()); err != nil {
 		return err
 	}
-	return s.issue(cuMemcpyDtoHAsync, s.pageable(dst), uintptr(src), uintptr(len(dst)))
+	return s.issue(cuMemcpyDtoHAsync, s.pinned.bytes(dst), uintptr(src), uintptr(len(dst)))
 }
 
 func (s *stream) Fill(dst devices.Addr, value byte, size uint64) error {

@@ -16,6 +16,7 @@ import (
 // its release finds still Filling, for then no other construct has used that entry.
 type prefetch struct {
 	filled  *devices.Event // the mark after the uploads, or nil if the construct has waited for them
+	box     *devices.Event // the last of those
 	outcome *queue.Future  // of filled, after a failure
 	buffer  []byte
 	fetched [][]byte // by use, its results
@@ -34,7 +35,11 @@ func (c *Construct) markFill() bool {
 	if mark == nil {
 		return false
 	}
-	c.prefetch.filled = new(mark)
+	// Entries may still refer to the last box, so it is never written again. A driver's marks are often the same value.
+	if p := &c.prefetch; p.box == nil || !raw.IsIdentical(p.box, &mark) {
+		p.box = new(mark)
+	}
+	c.prefetch.filled = c.prefetch.box
 	for i := range c.uses {
 		if u := &c.uses[i]; u.isNew {
 			u.entry.ReadyAfter(c.prefetch.filled)

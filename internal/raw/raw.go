@@ -23,6 +23,12 @@ func Bytes[A Address](addr A, size uint64) []byte {
 	return unsafe.Slice(Pointer[byte](addr), size)
 }
 
+// IsIdentical reports whether two values have the same bytes. Unlike ==, it cannot panic on an interface.
+func IsIdentical[T any](a, b *T) bool {
+	bytesOf := func(p *T) string { return unsafe.String((*byte)(unsafe.Pointer(p)), unsafe.Sizeof(*p)) }
+	return bytesOf(a) == bytesOf(b)
+}
+
 // String copies the NUL-terminated string at addr. Address 0 gives "".
 func String[A Address](addr A) string {
 	if addr == 0 {

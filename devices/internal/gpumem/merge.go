@@ -134,7 +134,9 @@ func (b *Batch) FlushUploads() (err error) {
 		slab.fresh, slab.mirror = 0, nil
 	}
 	for _, p := range t.uploads {
-		err = cmp.Or(err, b.mover.Send(p.device, p.host))
+		if err == nil {
+			err = b.mover.Send(p.device, p.host)
+		}
 	}
 	t.mirrored, t.uploads = t.mirrored[:0], t.uploads[:0]
 	return err

@@ -58,10 +58,10 @@ const (
 
 // Geometry returns the grid and the block for a launch.
 func (e *Environment) Geometry(launch *devices.Launch, limits Limits, s *Settings) (grid, block [3]uint32) {
-	for i := range grid {
-		grid[i], block[i] = max(launch.Teams[i], 1), max(launch.Threads[i], 1)
-	}
 	if e.Mode == Bare {
+		for i := range grid {
+			grid[i], block[i] = max(launch.Teams[i], 1), max(launch.Threads[i], 1)
+		}
 		return grid, block
 	}
 	threads := uint64(launch.Threads[0])
@@ -70,7 +70,7 @@ func (e *Environment) Geometry(launch *devices.Launch, limits Limits, s *Setting
 	} else if e.Mode == Generic {
 		threads += uint64(limits.Warp)
 	}
-	threads = uint64(lowered(limits.Threads, s.MaxThreads, uint32(max(e.MaxThreads, 0)), uint32(min(threads, 1<<31))))
+	threads = uint64(lowered(lowered(lowered(limits.Threads, s.MaxThreads), uint32(max(e.MaxThreads, 0))), uint32(min(threads, 1<<31))))
 
 	teams := uint64(launch.Teams[0])
 	if e.Mode == NoLoop {
@@ -108,10 +108,10 @@ func (e *Environment) share(launch *devices.Launch, threads uint64, s *Settings)
 
 func ceil(n, divisor uint64) uint64 { return (n-1)/divisor + 1 }
 
-// lowered returns the least of a limit and of those others that are set.
-func lowered(limit uint32, others ...uint32) uint32 {
-	for _, other := range others {
-		limit = min(limit, cmp.Or(other, limit))
+// lowered returns the lesser of a limit and another, if that is set.
+func lowered(limit, other uint32) uint32 {
+	if other == 0 {
+		return limit
 	}
-	return limit
+	return min(limit, other)
 }
