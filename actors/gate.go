@@ -32,6 +32,9 @@ func (g *gate) enter() (wasIdle, admitted bool) {
 // enterIfIdle admits a request only if there is no other.
 func (g *gate) enterIfIdle() bool { return g.word.CompareAndSwap(0, 1) }
 
+// leaveIfAlone is leave if no other request has come, and the gate is open.
+func (g *gate) leaveIfAlone() bool { return g.word.CompareAndSwap(1, 0) }
+
 // leave ends a request, and reports whether others remain.
 func (g *gate) leave() (others bool) {
 	word := g.word.Add(-1)

@@ -40,19 +40,25 @@ type (
 
 // Run carries op out and returns its result. On an idle stream it does so on the
 // calling goroutine, without a message or an allocation.
-func (s *Stream) Run(op queue.Op) error {
+func (s *Stream) Run(op queue.Op) (err error) {
 	if !s.jobs.enterIfIdle() {
 		return s.Submit(op).Wait()
 	}
+	hasReturned := false
+	defer func() {
+		if !hasReturned { // asking recover each time would cost as much as all the rest
+			err = &queue.PanicError{Value: recover(), Stack: debug.Stack()}
+		}
+		if s.lane.Blocking = false; !s.jobs.leaveIfAlone() && s.jobs.leave() {
+			s.send(laneFreed{})
+		}
+	}()
 	s.lane.Blocking = true
-	wait, err := s.advance(op)
-	for ; wait != nil; wait, err = s.advance(op) {
+	wait, err := op.Advance(s.lane)
+	for ; wait != nil; wait, err = op.Advance(s.lane) {
 		_ = wait.Wait() // the op reads the outcome itself
 	}
-	s.lane.Blocking = false
-	if s.jobs.leave() {
-		s.send(laneFreed{})
-	}
+	hasReturned = true
 	return err
 }
 
@@ -80,15 +86,8 @@ func (s *Stream) post(j *job) {
 }
 
 func (s *Stream) advance(op queue.Op) (_ *queue.Future, err error) {
-	hasReturned := false
-	defer func() {
-		if !hasReturned { // asking recover each time would cost more than all the rest
-			err = &queue.PanicError{Value: recover(), Stack: debug.Stack()}
-		}
-	}()
-	wait, err := op.Advance(s.lane)
-	hasReturned = true
-	return wait, err
+	defer queue.Recover(&err)
+	return op.Advance(s.lane)
 }
 
 func (s *Stream) send(message any) {

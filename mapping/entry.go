@@ -44,12 +44,13 @@ type Entry struct {
 	traits  atomic.Uint32
 }
 
-// The parts of an entry's traits. Bits are only ever added.
+// The parts of an entry's traits. Bits are only added, as long as any other goroutine may know of it.
 const (
 	borrowerTraits = 1<<loan.MarkBits - 1 // the marks of the ledgers that it has been lent to
 	keptTrait      = 1 << loan.MarkBits
 	forgottenTrait = keptTrait << 1
-	storageShift   = loan.MarkBits + 2
+	spareTrait     = keptTrait << 2
+	storageShift   = loan.MarkBits + 3
 )
 
 // rare is what most entries never need.

@@ -25,7 +25,7 @@ const (
 type node struct {
 	// crossing holds the entries that lie within the node but within no one
 	// child. Each covers a boundary, so there are fewer of them than children.
-	crossing atomic.Pointer[shard]
+	crossing slot
 	seal     atomic.Uint64
 	parent   *node
 	begin    HostAddr
@@ -34,8 +34,8 @@ type node struct {
 
 // leaf views child i of a lowest node as what it is there, a shard. The pointer
 // types differ only to the compiler, and no slot is ever used as both.
-func (n *node) leaf(i HostAddr) *atomic.Pointer[shard] {
-	return (*atomic.Pointer[shard])(unsafe.Pointer(&n.children[i]))
+func (n *node) leaf(i HostAddr) *slot {
+	return (*slot)(unsafe.Pointer(&n.children[i]))
 }
 
 func childIndex(a HostAddr, shift uint) HostAddr { return a >> (shift & 63) % fanout }
@@ -50,7 +50,7 @@ func homeShift(r Range) (shift uint, crossing bool) {
 	return uint(leafShift + (differing-1-leafShift)/fanoutShift*fanoutShift), true
 }
 
-func (n *node) home(r Range, crossing bool) *atomic.Pointer[shard] {
+func (n *node) home(r Range, crossing bool) *slot {
 	if crossing {
 		return &n.crossing
 	}
@@ -60,23 +60,25 @@ func (n *node) home(r Range, crossing bool) *atomic.Pointer[shard] {
 // walk calls visit, until it returns false, for the entries in and below n that
 // overlap r, whatever their stage.
 func (n *node) walk(shift uint, r Range, visit func(*Entry) bool) bool {
-	return n.crossing.Load().walk(r, visit) && n.walkChildren(shift, r, visit)
+	return n.crossing.load().walk(r, visit) && n.walkChildren(shift, r, visit)
 }
 
 // walkChildren is walk without n's own entries. r must lie within n.
 func (n *node) walkChildren(shift uint, r Range, visit func(*Entry) bool) bool {
-	for i, last := r.Begin>>shift, (r.End-1)>>shift; i <= last; i++ {
-		if shift == leafShift {
-			if s := n.leaf(i % fanout).Load(); s != nil && !s.walk(r, visit) {
-				return false
-			}
-		} else if child := n.children[i%fanout].Load(); child != nil {
-			if !child.walk(shift-fanoutShift, r.Intersect(Range{i << shift, (i + 1) << shift}), visit) {
-				return false
-			}
+	for i, last := r.Begin>>(shift&63), (r.End-1)>>(shift&63); i <= last; i++ {
+		if n.leaf(i%fanout).Load() != nil && !n.walkChild(shift, i, r, visit) { // a child of either kind
+			return false
 		}
 	}
 	return true
+}
+
+func (n *node) walkChild(shift uint, i HostAddr, r Range, visit func(*Entry) bool) bool {
+	if shift == leafShift {
+		return n.leaf(i%fanout).load().walk(r, visit)
+	}
+	child := n.children[i%fanout].Load()
+	return child == nil || child.walk(shift-fanoutShift, r.Intersect(Range{i << shift, (i + 1) << shift}), visit)
 }
 
 func (s *shard) walk(r Range, visit func(*Entry) bool) bool {

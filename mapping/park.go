@@ -45,12 +45,10 @@ func (e *Entry) Revive(spec *Spec) bool {
 	return true
 }
 
-// park reports whether a retired entry stays in the table.
+// park reports whether a kept entry that has retired stays in the table. If not, it is dead.
 func (t *Table) park(e *Entry) bool {
-	if e.traits.Load()&(keptTrait|forgottenTrait) != keptTrait || !e.isAsNew() {
-		return false
-	}
-	if yield.Point("entry: park"); !e.word.CompareAndSwap(uint64(State(0).at(Gone)), uint64(parked)) {
+	if e.traits.Load()&forgottenTrait != 0 || !e.isAsNew() || !e.advance(State(0).at(Gone), parked) {
+		e.bury()
 		return false
 	}
 	if yield.Point("entry: parked"); e.traits.Load()&forgottenTrait != 0 {

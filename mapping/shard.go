@@ -2,6 +2,7 @@ package mapping
 
 import (
 	"math/bits"
+	"sync/atomic"
 	"unsafe"
 )
 
@@ -11,8 +12,10 @@ import (
 // The members follow the length in the same allocation. So a lookup fetches both at
 // once, and a shard of one member takes 24 bytes.
 type shard struct {
-	len   int
-	first member
+	len     uint16
+	isSpare bool
+	seen    atomic.Bool // if it is a spare's
+	first   member
 }
 
 // A member repeats its entry's first address, so that a search reads one entry only.
@@ -36,7 +39,7 @@ func withRoom[Room any]() *shard {
 
 func newShard(n int) *shard {
 	s := shardMakers[bits.Len(uint(n-1))]()
-	s.len = n
+	s.len = uint16(n)
 	return s
 }
 
@@ -99,7 +102,7 @@ func (s *shard) overlapping(r Range) (first, end int) {
 func (s *shard) replacing(first, end int, e *Entry) *shard {
 	old := s.list()
 	if len(old) == end-first {
-		return &shard{1, member{e.span.Begin, e}}
+		return &shard{len: 1, first: member{e.span.Begin, e}}
 	}
 	next := newShard(len(old) - (end - first) + 1)
 	members := next.members()

@@ -56,13 +56,18 @@ func (t *Table) descend(a HostAddr, lowest uint) (n *node, shift uint) {
 	if n, shift = t.region(a), regionShift; n == nil || lowest > regionShift {
 		n, shift = &t.root, rootShift
 	} else if lowest == leafShift { // the usual case, with shifts that are constants
-		if second := n.children[childIndex(a, regionShift)].Load(); second != nil {
-			if third := second.children[childIndex(a, regionShift-fanoutShift)].Load(); third != nil {
-				if fourth := third.children[childIndex(a, leafShift+fanoutShift)].Load(); fourth != nil {
-					return fourth, leafShift
-				}
-			}
+		second := n.children[childIndex(a, regionShift)].Load()
+		if second == nil {
+			return n, regionShift
 		}
+		third := second.children[childIndex(a, regionShift-fanoutShift)].Load()
+		if third == nil {
+			return second, regionShift - fanoutShift
+		}
+		if fourth := third.children[childIndex(a, leafShift+fanoutShift)].Load(); fourth != nil {
+			return fourth, leafShift
+		}
+		return third, leafShift + fanoutShift
 	}
 	for ; shift > lowest; shift -= fanoutShift {
 		child := n.children[childIndex(a, shift)].Load()
@@ -86,14 +91,14 @@ func (t *Table) topShift() uint {
 func (t *Table) At(a HostAddr) *Entry {
 	n, shift := t.descend(a, leafShift)
 	if yield.Point("table: look up"); shift == leafShift {
-		if s := n.leaf(childIndex(a, leafShift)).Load(); s != nil {
+		if s := n.leaf(childIndex(a, leafShift)).load(); s != nil {
 			if e := s.at(a); e != nil {
 				return e
 			}
 		}
 	}
 	for top := t.topShift(); shift <= top; n, shift = n.parent, shift+fanoutShift {
-		if s := n.crossing.Load(); s != nil {
+		if s := n.crossing.load(); s != nil {
 			yield.Point("table: look above")
 			if e := s.at(a); e != nil {
 				return e

@@ -19,16 +19,16 @@ type Spec struct {
 	Origin  *Origin
 }
 
-func (spec *Spec) newEntry() *Entry {
-	e := &Entry{span: spec.Range, base: spec.Base, origin: unsafe.Pointer(spec.Origin)}
+// start sets up an entry that no other goroutine knows of.
+func (e *Entry) start(spec *Spec, traits uint32) {
+	e.span, e.base, e.origin = spec.Range, spec.Base, unsafe.Pointer(spec.Origin)
 	e.Place(spec.Device)
 	state := State(spec.Refs)
 	if spec.Storage >= Associated {
 		state = state&^maxDynamic | infiniteBit
 	}
 	*(*State)(unsafe.Pointer(&e.word)) = state // nobody sees e yet, and an atomic store takes a fence
-	*(*uint32)(unsafe.Pointer(&e.traits)) = uint32(spec.Storage) << storageShift
-	return e
+	*(*uint32)(unsafe.Pointer(&e.traits)) = uint32(spec.Storage)<<storageShift | traits
 }
 
 // Insert adds an entry and returns it with true, or returns an entry that
@@ -47,9 +47,13 @@ func (spec *Spec) newEntry() *Entry {
 // owner starts again; for one that ranks higher, the finder does steps 2 and 3
 // itself. The highest rank is never withdrawn by a rival, so some insert ends.
 func (t *Table) Insert(spec *Spec) (e *Entry, inserted bool) {
-	write := write{Span: probe.Begin()}
-	e, inserted = t.insert(spec, &write)
-	t.end(&write, probe.Insert, spec.Range, spec.Origin)
+	return t.timeInsert(spec, new(write))
+}
+
+func (t *Table) timeInsert(spec *Spec, w *write) (e *Entry, inserted bool) {
+	w.Span = probe.Begin()
+	e, inserted = t.insert(spec, w)
+	t.end(w, probe.Insert, spec.Range, spec.Origin)
 	return e, inserted
 }
 
@@ -57,6 +61,7 @@ func (t *Table) Insert(spec *Spec) (e *Entry, inserted bool) {
 type write struct {
 	probe.Span
 	retries uint64
+	last    **Entry // of InsertReusing
 }
 
 func (t *Table) end(w *write, site probe.Site, r Range, origin *Origin) {
@@ -125,9 +130,14 @@ const (
 func (t *Table) publish(spec *Spec, n *node, w *write) (e *Entry, _ publication) {
 	_, crossing := homeShift(spec.Range)
 	home := n.home(spec.Range, crossing)
+	if w.last != nil && home.Load() == nil {
+		if e := publishSpare(spec, home, w.last); e != nil {
+			return e, published
+		}
+	}
 retry:
 	for {
-		s := home.Load()
+		s := home.load()
 		first, end := s.overlapping(spec.Range)
 		for _, m := range s.list()[first:end] {
 			if m.entry.State().Stage() == pending {
@@ -142,7 +152,8 @@ retry:
 			}
 		}
 		if e == nil {
-			e = spec.newEntry()
+			e = new(Entry)
+			e.start(spec, 0)
 		}
 		yield.Point("table: publish")
 		if home.CompareAndSwap(s, s.replacing(first, end, e)) {
@@ -174,7 +185,7 @@ func (t *Table) growTo(r Range) *node {
 // homeOf returns the node of the tree in which e is published, or nil.
 func (t *Table) homeOf(e *Entry) *node {
 	lowest, crossing := homeShift(e.span)
-	if n, shift := t.descend(e.span.Begin, lowest); shift == lowest && n.home(e.span, crossing).Load().index(e) >= 0 {
+	if n, shift := t.descend(e.span.Begin, lowest); shift == lowest && n.home(e.span, crossing).load().index(e) >= 0 {
 		return n
 	}
 	return nil
@@ -202,6 +213,9 @@ func (t *Table) settle(e *Entry, home *node) (rival *Entry) {
 // validate reports whether e is in the tree to stay and overlaps no other entry.
 func (t *Table) validate(e *Entry, home *node) (rival *Entry, valid bool) {
 	yield.Point("table: validate")
+	if home == nil {
+		return nil, false
+	}
 	passes := func(other *Entry) bool {
 		if t.prevails(e, other) {
 			return true
@@ -216,7 +230,7 @@ func (t *Table) validate(e *Entry, home *node) (rival *Entry, valid bool) {
 			n.parent.children[childIndex(n.begin, shift+fanoutShift)].CompareAndSwap(n, nil)
 			return nil, false
 		}
-		if s := n.crossing.Load(); s != nil && (n != home || !crossing) && !s.walk(e.span, passes) {
+		if n.crossing.Load() != nil && (n != home || !crossing) && !n.crossing.load().walk(e.span, passes) {
 			return rival, false
 		}
 		// A region that has a shortcut is in the tree, and e now keeps it there.
@@ -224,7 +238,7 @@ func (t *Table) validate(e *Entry, home *node) (rival *Entry, valid bool) {
 			break
 		}
 	}
-	valid = home != nil && (!crossing || home.walkChildren(lowest, e.span, passes))
+	valid = !crossing || home.walkChildren(lowest, e.span, passes)
 	return rival, valid
 }
 
@@ -248,11 +262,13 @@ func outranks(a, b Range) bool { return a.Begin < b.Begin || a.Begin == b.Begin 
 func (t *Table) Remove(e *Entry) {
 	write, origin := write{Span: probe.Begin()}, e.Origin()
 	// Threads remember such an entry, which must not keep Go memory alive.
-	if origin != nil && origin.Memory != nil && e.traits.Load()&(borrowerTraits|keptTrait) != 0 {
+	if origin != nil && origin.Memory != nil && e.traits.Load()&(borrowerTraits|keptTrait|spareTrait) != 0 {
 		atomic.StorePointer(&e.origin, nil)
 	}
-	if !t.park(e) {
-		e.bury()
+	if e.traits.Load()&keptTrait != 0 && t.park(e) {
+		return
+	}
+	if !e.removeSpare() {
 		t.remove(e, &write)
 	}
 	t.end(&write, probe.Remove, e.span, origin)
@@ -265,7 +281,7 @@ func (t *Table) remove(e *Entry, w *write) {
 		return
 	}
 	for home := n.home(e.span, crossing); ; w.retries++ {
-		s := home.Load()
+		s := home.load()
 		i := s.index(e)
 		yield.Point("table: remove")
 		if i < 0 || home.CompareAndSwap(s, s.without(i)) {

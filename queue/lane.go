@@ -140,6 +140,9 @@ func (l *Lane) Native() (native devices.Native) {
 // Err returns the failure that the next Sync will report, if one is known yet.
 func (l *Lane) Err() error { return l.err }
 
+// IsSettled reports whether Sync has nothing to do or to report.
+func (l *Lane) IsSettled() bool { return !l.issued }
+
 // accepts reports whether work may be issued, and notes that some is.
 func (l *Lane) accepts() bool {
 	l.issued = true

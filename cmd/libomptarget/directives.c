@@ -41,7 +41,9 @@ int ferry_run(struct ferry_call *call) {
   uint64_t component_ends[call->maps.count + 1], args[call->maps.count + 2];
   if (call->maps.mappers) ferry_expand_mappers(call, &thread->components, component_ends);
   call->args = args + 1;
+  if (!call->depth) call->shortcut = thread->shortcut;
   int status = ferry_check(ferryDo(call));
+  if (!call->depth) thread->shortcut = call->shortcut;
   if (attempt)
     attempt->has_reached_device = status != FERRY_FALL_BACK, attempt->is_handed_over = status == FERRY_HANDED_OVER;
   if (status != FERRY_OK || !call->entry) return status == FERRY_HANDED_OVER ? FERRY_OK : status;

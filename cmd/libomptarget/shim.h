@@ -45,6 +45,7 @@ struct ferry_call {
   int64_t device;
   uint32_t directive, nowait;
   uint64_t depth;
+  uintptr_t shortcut;
   struct ferry_maps maps;
   uintptr_t deferral;
 
@@ -94,6 +95,7 @@ struct ferry_components {
 struct ferry_thread {
   uint64_t number;
   uint64_t depth;  // its regions whose kernels are running: one that waits for a task may run another within itself
+  uintptr_t shortcut;  // for a call at depth 0
   struct ferry_components components;
   struct ferry_thread *next;
   struct ferry_thread *inner;  // serves the calls that come while this state is in the middle of one

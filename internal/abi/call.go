@@ -61,7 +61,9 @@ type Call struct {
 	Directive Directive
 	Nowait    uint32
 	Depth     uint64 // the thread's regions whose kernels are running
-	Maps      Maps
+	// Shortcut is 0, or what the thread's last call at that depth left here. It spares a chain of six loads.
+	Shortcut uintptr
+	Maps     Maps
 	// Deferral, if not 0, is a nowait directive that may end after the call.
 	Deferral uintptr
 

@@ -107,13 +107,18 @@ func (c *Construct) create(item int) bool {
 }
 
 // insert returns a new entry, or nil if another is in the way.
-func (c *Construct) insert(spec *mapping.Spec) *mapping.Entry {
-	e, inserted := c.table.Insert(spec)
+func (c *Construct) insert(spec *mapping.Spec) (e *mapping.Entry) {
+	// Observers tell entries apart by their addresses. The many items of a mapper would only push the others out of the memo.
+	remembers := c.memo != &noMemo && c.Site == nil && (!c.hasList || len(c.list.Items) <= MaxRows)
+	var inserted bool
+	if spares := &c.memo.spares; remembers && c.directive == mapping.Region && c.created < len(spares) {
+		e, inserted = c.table.InsertReusing(spec, &spares[c.created])
+	} else {
+		e, inserted = c.table.Insert(spec)
+	}
 	if !inserted {
 		return nil
-	}
-	// The many items of a mapper would only push the others out.
-	if c.memo != &noMemo && c.Site == nil && (!c.hasList || len(c.list.Items) <= MaxRows) {
+	} else if remembers {
 		c.memo.keepIfRepeated(c.table, e)
 	}
 	return e

@@ -104,7 +104,8 @@ func (c *Construct) Reset(directive mapping.Directive, device *actors.Device, so
 	}
 	c.directive, c.device, c.table, c.source, c.unified = directive, device, device.Table(), source, unified
 	c.Launch.Args, c.CallerRuns, c.Rows.Count, c.Around, c.Site = c.Launch.Args[:0], false, noRows, nil, nil
-	c.step, c.cursor, c.err, c.progress = stepJoin, 0, nil, progress{}
+	c.step, c.cursor, c.err = stepJoin, 0, nil
+	c.progress = progress{}
 }
 
 // SwapMemo gives c a memo, which no other construct in flight may have, and returns the one that it had. Either may be nil.

@@ -44,7 +44,7 @@ func (c *Construct) Latch() (address uintptr, value uint64) {
 
 // leave follows a kernel.
 func (c *Construct) leave() {
-	if c.isRecalled = c.endLoans(); c.hasList || len(c.uses) > 0 {
+	if c.isRecalled = c.hasLoans && c.endLoans(); c.hasList || len(c.uses) > 0 {
 		c.step = stepRelease
 	} else {
 		c.step = stepEnded

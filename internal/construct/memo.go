@@ -18,6 +18,8 @@ type Memo struct {
 	dice   uint32
 	kept   []knownEntry // a ring
 	oldest int
+
+	spares [8]*mapping.Entry // the last entries that regions made, whose memory may serve again
 }
 
 type knownEntry struct {

@@ -84,27 +84,15 @@ func (c *Construct) Run(stream Stream) (Outcome, error) {
 
 // Advance implements queue.Op. The operation is over when the construct has ended or, with
 // CallerRuns, when its kernel is due. Such a construct must go through Run, which tells the two apart.
-func (c *Construct) Advance(lane *queue.Lane) (*queue.Future, error) {
-	c.lane = lane
-	for c.step != stepCallersKernel {
-		if c.step == stepEnded {
-			return nil, c.err
-		}
-		if wait := c.takeSteps(); wait != nil {
-			return wait, nil
-		}
-	}
-	return nil, nil
-}
-
-// takeSteps goes on until the construct must wait, rests, or has panicked.
-func (c *Construct) takeSteps() (wait *queue.Future) {
+func (c *Construct) Advance(lane *queue.Lane) (wait *queue.Future, err error) {
 	panicking := true
 	defer func() {
 		if panicking { // asking recover each time would cost as much as a step
 			c.unwindPanic(recover())
+			wait, err = c.Advance(c.lane)
 		}
 	}()
+	c.lane = lane
 	for wait == nil && c.step != stepCallersKernel && c.step != stepEnded {
 		switch c.step {
 		case stepJoin:
@@ -145,8 +133,10 @@ func (c *Construct) takeSteps() (wait *queue.Future) {
 			wait = c.retire()
 		}
 	}
-	panicking = false
-	return wait
+	if panicking = false; c.step == stepEnded {
+		return nil, c.err
+	}
+	return wait, nil
 }
 
 func (c *Construct) goTo(next step) { c.step, c.cursor = next, 0 }

@@ -26,8 +26,11 @@ func (c *Construct) release() *queue.Future {
 		c.announce(mapping.Ready)
 		c.prefetch.clear()
 	}
-	c.goTo(stepCopy)
-	return c.copy()
+	if c.goTo(stepCopy); len(c.updates) > 0 || !c.lane.IsSettled() {
+		return nil
+	}
+	c.letGo()
+	return c.retire()
 }
 
 // releaseRows is releaseItems where each use has one row. The copy from an entry
@@ -105,7 +108,9 @@ func (c *Construct) copy() *queue.Future {
 
 // letGo gives back all that the construct still holds, which leaves only stepRetire.
 func (c *Construct) letGo() {
-	c.endLoans()
+	if c.hasLoans {
+		c.endLoans()
+	}
 	for i := range c.uses {
 		u := &c.uses[i]
 		switch {

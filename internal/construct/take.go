@@ -45,6 +45,9 @@ func (c *Construct) take() {
 		c.goTo(stepRelease)
 	case c.created == 0:
 		c.goTo(stepAwaitOthers)
+	case c.CallerRuns && c.lane.IsSettled():
+		c.announce(mapping.Ready)
+		c.goToKernel()
 	default:
 		c.writesOnlyNewEntries = true
 		c.goOnFilled()

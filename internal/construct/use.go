@@ -69,8 +69,10 @@ func (s *useSet) useOf(e *mapping.Entry) int32 {
 
 func (s *useSet) addUse(e *mapping.Entry, held mapping.Refs, label uintptr, isNew bool) int32 {
 	u := raw.Extend(&s.uses)
-	u.entry, u.held, u.drop, u.label, u.results, u.released = e, held, 0, label, mapping.Range{}, mapping.Release{}
-	u.lastUpdate, u.isNew, u.mayCopyOut, u.isCopiedWhole, u.turn = none, isNew, false, false, turnUnasked
+	u.entry, u.held, u.drop, u.label, u.lastUpdate, u.isNew = e, held, 0, label, none, isNew
+	u.mayCopyOut, u.isCopiedWhole, u.turn = false, false, turnUnasked
+	u.results = mapping.Range{}
+	u.released = mapping.Release{}
 	return int32(len(s.uses) - 1)
 }
 

@@ -45,7 +45,7 @@ const (
 // A mark has one bit for a ledger's column and one for its row. So the marks of a thing that
 // one thread has borrowed name that thread's ledger alone, up to columns*rows threads.
 const (
-	columns, rows = 16, 12
+	columns, rows = 16, 11
 	MarkBits      = columns + rows
 )
 

@@ -2,12 +2,14 @@ package omp
 
 import (
 	"slices"
+	"unsafe"
 
 	"github.com/ferry/ferry/internal/abi"
 	"github.com/ferry/ferry/internal/abi/clang"
 	"github.com/ferry/ferry/internal/construct"
 	"github.com/ferry/ferry/internal/offload"
 	"github.com/ferry/ferry/internal/platform"
+	"github.com/ferry/ferry/internal/raw"
 	"github.com/ferry/ferry/mapping"
 )
 
@@ -19,7 +21,10 @@ var directives = [...]mapping.Directive{
 // Do carries out a directive. If it sets call.Entry, the shim must run that
 // kernel and then call Finish.
 func (r *Runtime) Do(call *abi.Call) Status {
-	d := r.thread(call.Thread).at(call.Depth, r)
+	if call.Shortcut == 0 {
+		call.Shortcut = uintptr(unsafe.Pointer(r.thread(call.Thread).at(call.Depth, r)))
+	}
+	d := directiveOf(call)
 	d.call, d.kind, d.ident, d.caller = call, call.Directive, call.Ident, call.Caller
 	var err error
 	if d.device == nil || int64(d.device.Number) != call.Device || !d.device.IsReady() {
@@ -64,9 +69,12 @@ func (r *Runtime) Do(call *abi.Call) Status {
 	}
 }
 
+// directiveOf follows a shortcut. The directive is on the heap, and its thread keeps it alive until handsOver.
+func directiveOf(call *abi.Call) *directive { return raw.Pointer[directive](call.Shortcut) }
+
 // Finish ends the region whose kernel the shim has just run.
 func (r *Runtime) Finish(call *abi.Call) Status {
-	d := r.thread(call.Thread).directives[call.Depth]
+	d := directiveOf(call)
 	if _, err := d.Run(d.stream); err != nil {
 		return d.fatal(err)
 	}

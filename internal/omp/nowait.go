@@ -45,7 +45,7 @@ func (d *directive) handsOver(call *abi.Call) bool {
 		return false // its later parts need the rows, which do not outlast the call
 	}
 	r, t, deferral := d.runtime, d.thread, call.Deferral
-	t.directives[call.Depth] = t.newDirective(r, d.SwapMemo(nil))
+	t.directives[call.Depth], call.Shortcut = t.newDirective(r, d.SwapMemo(nil)), 0
 	d.device.Submit(&d.Construct).OnComplete(func(err error) {
 		status := OK
 		if err != nil {
