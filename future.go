@@ -58,6 +58,10 @@ func gather(after []Dependence) *engine.Dependences {
 	if len(after) == 0 {
 		return nil
 	}
+	return gatherSome(after)
+}
+
+func gatherSome(after []Dependence) *engine.Dependences {
 	all := new(dependences)
 	for _, dependence := range after {
 		if dependence != nil {

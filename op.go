@@ -16,32 +16,28 @@ import (
 type Op struct{ inner engine.Op }
 
 // Enter adds a reference to each map's data, as target enter data does.
-func Enter(maps ...Map) Op {
-	var op Op
+func Enter(maps ...Map) (op Op) {
 	op.inner.SetConstruct("enter", mapping.EnterData, nil, innerMaps(maps))
 	return op
 }
 
 // Exit releases a reference to each map's data, as target exit data does. Data
 // that is not mapped is ignored.
-func Exit(maps ...Map) Op {
-	var op Op
+func Exit(maps ...Map) (op Op) {
 	op.inner.SetConstruct("exit", mapping.ExitData, nil, innerMaps(maps))
 	return op
 }
 
 // Update copies each map's data To or From the device, whatever its count. Data
 // that is not mapped is ignored. Pointers keep their values on both sides.
-func Update(maps ...Map) Op {
-	var op Op
+func Update(maps ...Map) (op Op) {
 	op.inner.SetConstruct("update", mapping.Update, nil, innerMaps(maps))
 	return op
 }
 
 // Target maps the arguments, runs the kernel on them, and releases them. If the
 // kernel fails, nothing is copied back.
-func Target(kernel *Kernel, args ...Map) Op {
-	var op Op
+func Target(kernel *Kernel, args ...Map) (op Op) {
 	op.inner.SetConstruct("target", mapping.Region, (*engine.Kernel)(kernel), innerMaps(args))
 	return op
 }

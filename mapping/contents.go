@@ -12,7 +12,8 @@ import (
 type Origin struct {
 	Name string
 	// Memory points at the first mapped byte of Go memory, and so keeps it alive
-	// and off the stack. It is nil for memory that Go does not manage.
+	// and off the stack. It is nil for memory that Go does not manage. Remove clears it
+	// for an entry of Keep or InsertReusing, which therefore needs an Origin of its own.
 	Memory unsafe.Pointer
 	Layout *shadow.Layout
 }

@@ -263,7 +263,9 @@ func (t *Table) Remove(e *Entry) {
 	write, origin := write{Span: probe.Begin()}, e.Origin()
 	// Threads remember such an entry, which must not keep Go memory alive.
 	if origin != nil && origin.Memory != nil && e.traits.Load()&(borrowerTraits|keptTrait|spareTrait) != 0 {
-		atomic.StorePointer(&e.origin, nil)
+		if atomic.StorePointer(&e.origin, nil); e.traits.Load()&(keptTrait|spareTrait) != 0 {
+			atomic.StorePointer(&origin.Memory, nil) // which tells its maker that it may serve again
+		}
 	}
 	if e.traits.Load()&keptTrait != 0 && t.park(e) {
 		return

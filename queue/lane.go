@@ -118,13 +118,16 @@ func (l *Lane) free(block devices.Addr, size uint64) {
 }
 
 // catchPanic must be deferred around a call that sets and clears inDriver. That
-// is for the calls that every new mapping makes, as recover costs as much as they do.
+// is for the calls that every region makes, as recover costs as much as they do.
 func (l *Lane) catchPanic() {
-	if !l.inDriver {
-		return
+	if l.inDriver {
+		l.notePanic(recover())
 	}
+}
+
+func (l *Lane) notePanic(value any) {
 	l.inDriver, l.issued = false, true
-	l.err = cmp.Or(l.err, panicError(recover()))
+	l.err = cmp.Or(l.err, panicError(value))
 }
 
 // Native returns the handles of the driver's queue, if it has any. The next Sync
@@ -194,9 +197,10 @@ func (l *Lane) Fill(dst devices.Addr, value byte, size uint64) {
 // Launch issues a kernel.
 func (l *Lane) Launch(kernel devices.Kernel, launch *devices.Launch) {
 	if l.accepts() {
-		defer Recover(&l.err)
 		l.launches.Add(1)
-		l.err = l.queue.Launch(kernel, launch)
+		l.inDriver = true
+		defer l.catchPanic()
+		l.err, l.inDriver = l.queue.Launch(kernel, launch), false
 	}
 }
 

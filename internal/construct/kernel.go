@@ -17,8 +17,13 @@ func (c *Construct) setArguments() {
 
 // goToKernel passes over the steps before the kernel that have nothing to do.
 func (c *Construct) goToKernel() {
-	if c.step = stepBeforeKernel; c.CallerRuns && c.Around == nil && c.Site == nil {
+	switch {
+	case c.Around != nil || c.Site != nil:
+		c.step = stepBeforeKernel
+	case c.CallerRuns:
 		c.step = stepCallersKernel
+	default:
+		c.step = stepLaunch
 	}
 }
 
@@ -40,26 +45,32 @@ func (c *Construct) advanceAround(op queue.Op) *queue.Future {
 	return wait
 }
 
-func (c *Construct) launch() {
+func (c *Construct) launch() *queue.Future {
 	if c.Site != nil {
 		c.beginKernel()
 	}
 	if c.CallerRuns {
 		c.goTo(stepCallersKernel)
-		return
+		return nil
 	}
 	if c.lane.Launch(c.Kernel, &c.Launch); c.prefetch.filled != nil {
 		c.prefetchResults()
 	}
 	c.goTo(stepDevicesKernel)
+	return c.awaitKernel()
 }
 
 func (c *Construct) awaitKernel() *queue.Future {
 	wait, err := c.lane.Sync()
-	if wait == nil {
-		if c.goTo(stepAfterKernel); err != nil {
-			c.fail(&Error{Action: "run kernel", Name: c.Kernel.Name(), Err: err})
-		}
+	switch {
+	case wait != nil:
+	case err != nil:
+		c.goTo(stepAfterKernel)
+		c.fail(&Error{Action: "run kernel", Name: c.Kernel.Name(), Err: err})
+	case c.Around != nil || c.Site != nil || c.err != nil:
+		c.goTo(stepAfterKernel)
+	default:
+		c.leave()
 	}
 	return wait
 }

@@ -36,7 +36,7 @@ func (c *Construct) markFill() bool {
 		return false
 	}
 	// Entries may still refer to the last box, so it is never written again. A driver's marks are often the same value.
-	if p := &c.prefetch; p.box == nil || !raw.IsIdentical(p.box, &mark) {
+	if p := &c.prefetch; p.box == nil || raw.Boxed(p.box) != raw.Boxed(&mark) {
 		p.box = new(mark)
 	}
 	c.prefetch.filled = c.prefetch.box

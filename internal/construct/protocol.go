@@ -114,7 +114,7 @@ func (c *Construct) Advance(lane *queue.Lane) (wait *queue.Future, err error) {
 		case stepBeforeKernel:
 			wait = c.beforeKernel()
 		case stepLaunch:
-			c.launch()
+			wait = c.launch()
 		case stepDevicesKernel:
 			wait = c.awaitKernel()
 		case stepAfterKernel:

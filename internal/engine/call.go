@@ -3,7 +3,6 @@ package engine
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"unsafe"
 
 	"github.com/ferry/ferry/internal/abi"
@@ -24,31 +23,30 @@ type call struct {
 	launch goLaunch
 	track  int
 
-	kind                 mapping.Directive
-	columns              []uint64 // of a Region's Rows
-	endsData, bodyFailed bool     // it is the exit of a Data region
+	kind                  mapping.Directive
+	columns               []uint64 // of the Rows
+	known                 knownTypes
+	origins               []*mapping.Origin // by argument, to use again
+	usesWalk, usesOrigins bool              // until reset
+	endsData, bodyFailed  bool              // it is the exit of a Data region
 }
 
 // prepare reads the data's pointers and runs its mappers. The caller must reset c afterwards.
-func (c *call) prepare(d *Device, op *opHeader, maps []Map) (err error) {
-	defer queue.Recover(&err)
-	c.device, c.args, c.kind, c.endsData = d, append(c.args[:0], maps...), op.kind, false
-	c.walk.Reset(d.runtime.types)
+func (c *call) prepare(d *Device, op *opHeader, maps []Map) error {
+	c.device, c.kind, c.endsData = d, op.kind, false
+	c.args = append(c.args[:0], maps...)
 	c.Reset(op.kind, d.core.Device, c, d.runtime.options.UnifiedMemory)
 	if op.kind == mapping.Region {
 		if err := c.chooseKernel(op.kernel, &op.shape); err != nil {
 			return err
 		}
 	}
-	for i := range c.args {
-		if err := c.follow(&c.args[i], op.kind); err != nil {
-			return fmt.Errorf("argument %d: %w", i, err)
-		}
+	if i, err := c.setRows(); err != nil {
+		return fmt.Errorf("argument %d: %w", i, err)
 	}
-	if op.kind == mapping.Region {
-		c.setRows()
+	if op.at != nil {
+		c.observe(op.at)
 	}
-	c.observe(op.at)
 	return nil
 }
 
@@ -61,11 +59,21 @@ func (c *call) prepareExit(bodyFailed bool, at *abi.Location) {
 
 // reset lets go of all that the call refers to.
 func (c *call) reset() {
-	releaseAll(c.blocks)
-	clear(c.args)
-	clear(c.blocks)
-	c.walk.Reset(nil)
-	c.infos, c.blocks, c.launch.kernel = c.infos[:0], c.blocks[:0], nil
+	for i := range c.args {
+		c.args[i].Pointer, c.args[i].Details = nil, nil
+	}
+	if c.launch.kernel = nil; len(c.blocks) > 0 {
+		releaseAll(c.blocks)
+		clear(c.blocks)
+		c.blocks = c.blocks[:0]
+	}
+	if c.usesWalk {
+		c.usesWalk = false
+		c.walk.Reset(nil)
+	}
+	if c.usesOrigins {
+		c.dropBusyOrigins()
+	}
 }
 
 func (c *call) chooseKernel(kernel *Kernel, s *shape) (err error) {
@@ -89,13 +97,13 @@ func (c *call) chooseKernel(kernel *Kernel, s *shape) (err error) {
 }
 
 // follow checks a map and walks what it reaches, unless it is a single run of bytes.
-func (c *call) follow(m *Map, kind mapping.Directive) error {
-	if err := m.check(kind); err != nil {
+func (c *call) follow(i int) error {
+	m := &c.args[i]
+	if err := m.check(c.kind); err != nil {
 		return err
 	}
-	info := c.device.runtime.types.Of(m.element())
-	c.infos = append(c.infos, info)
-	switch {
+	info := c.describe(m)
+	switch c.infos[i] = info; {
 	case m.Form == FormBuffer:
 		if err := m.Details.View.block.acquireOn(c.device); err != nil {
 			return err
@@ -105,14 +113,29 @@ func (c *call) follow(m *Map, kind mapping.Directive) error {
 		if !info.Plain() {
 			return fmt.Errorf("%v %w by value, because it holds pointers", m.element(), deep.ErrUnmappable)
 		}
+	case m.Form == FormStrided, m.Form == FormFields && m.Pointer != nil, !info.Flat():
+		return c.walkFrom(m, info)
+	}
+	return nil
+}
+
+// walkFrom runs the program's mappers, which may panic.
+func (c *call) walkFrom(m *Map, info *deep.Info) (err error) {
+	defer queue.Recover(&err)
+	switch c.useWalk(); {
 	case m.Form == FormStrided:
 		return c.followStrided(m, info)
 	case m.Form == FormFields && m.Pointer != nil:
-		return c.followFields(m, kind)
-	case !info.Flat():
-		return c.walk.Follow(m.ref())
+		return c.followFields(m, c.kind)
 	}
-	return nil
+	return c.walk.Follow(m.ref())
+}
+
+func (c *call) useWalk() {
+	if !c.usesWalk {
+		c.usesWalk = true
+		c.walk.Reset(c.device.runtime.types)
+	}
 }
 
 func (c *call) followFields(m *Map, kind mapping.Directive) error {
@@ -141,51 +164,9 @@ func (c *call) followStrided(m *Map, info *deep.Info) error {
 	return nil
 }
 
-// rowOf returns the row of an argument itself, and reports whether it has one. Only a kernel needs
-// a row for a map that was followed. A value is in the row's base.
-func (c *call) rowOf(i int) (base uint64, t mapping.Type, hasRow bool) {
-	m, info := &c.args[i], c.infos[i]
-	if c.kind == mapping.Region {
-		t = mapping.TargetParam
-	}
-	switch base = uint64(uintptr(m.Pointer)); {
-	case m.Form == FormWord:
-		return m.Count, t | mapping.Literal, true
-	case m.Form == FormBuffer:
-		return uint64(m.Details.View.address()), t | mapping.Literal, true
-	case m.Pointer == nil:
-		return 0, t | mapping.Literal, true
-	case m.Count == 0 || info.Size() == 0:
-		return uint64(deep.Nothing()), t | mapping.Literal, true
-	case m.Form == FormValue:
-		return base, t | mapping.Private | mapping.To, true
-	case m.Type.Has(mapping.Private) || info.Flat() && m.Form <= FormPointer:
-		return base, t | m.Type, true
-	}
-	return base, t | mapping.LookupOnly, c.kind == mapping.Region
-}
-
-func (c *call) setRows() {
-	n := len(c.args)
-	c.columns = slices.Grow(c.columns[:0], 3*n+1)[:3*n+1] // one more, so that each column has an address
-	for i := range c.args {
-		base, t, _ := c.rowOf(i)
-		c.columns[i], c.columns[n+i], c.columns[2*n+i] = base, c.args[i].Count*c.infos[i].Size(), uint64(t)
-	}
-	c.Rows.Count, c.Rows.Bases, c.Rows.Begins, c.Rows.Sizes, c.Rows.Types = n, &c.columns[0], &c.columns[0], &c.columns[n], &c.columns[2*n]
-	c.Rows.Labels = &rowLabels[0]
-}
-
-// rowLabels name the arguments themselves, and count down from the top. The walk's count up from 1.
-var rowLabels = func() (labels [construct.MaxRows]uint64) {
-	for i := range labels {
-		labels[i] = ^uint64(i)
-	}
-	return labels
-}()
-
 // AddItems implements construct.Source. It adds what was followed, and then each argument in order.
 func (c *call) AddItems(list *mapping.List) error {
+	c.useWalk()
 	c.walk.AddTo(list)
 	for i := range c.args {
 		switch base, t, hasRow := c.rowOf(i); {
@@ -204,7 +185,7 @@ func (c *call) AddItems(list *mapping.List) error {
 // Origin implements construct.Source.
 func (c *call) Origin(label uintptr, r mapping.Range) *mapping.Origin {
 	if i := ^label; i < construct.MaxRows {
-		return c.infos[i].Origin(c.args[i].Pointer, c.args[i].Name)
+		return c.originOfRow(int(i))
 	}
 	return c.walk.Origin(label, r)
 }

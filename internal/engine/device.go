@@ -35,7 +35,9 @@ func (d *Device) Run(ctx context.Context, op *Op, after *Dependences) error {
 	if ctx.Err() != nil {
 		return d.wrap(op.name, context.Cause(ctx))
 	}
-	op.at = d.runtime.observers.locate()
+	if d.runtime.observers.all != nil {
+		op.at = d.runtime.observers.locate()
+	}
 	r, err := d.borrow()
 	if err == nil {
 		if err = r.call.prepare(d, &op.opHeader, op.maps()); err == nil {

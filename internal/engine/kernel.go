@@ -53,8 +53,8 @@ func Arg[T any](team *Team, i int) (arg T) {
 		panic(fmt.Sprintf("ferry: argument %d of a kernel that has %d", i, len(team.args)))
 	}
 	m, word := &team.args[i], team.words[i]
-	if want := reflect.TypeFor[T](); want != m.Seen {
-		panic(fmt.Sprintf("ferry: argument %d is a %v, not a %v", i, m.Seen, want))
+	if want := reflect.TypeFor[T](); raw.Boxed(&want) != raw.Boxed(&m.Seen) {
+		m.mustBe(i, want)
 	}
 	if m.Form == FormWord {
 		copy(bytesOf(&arg), bytesOf(&word))
@@ -75,6 +75,12 @@ func Arg[T any](team *Team, i int) (arg T) {
 		*(*[]struct{})(unsafe.Pointer(&arg)) = unsafe.Slice((*struct{})(data), m.Count)
 	}
 	return arg
+}
+
+func (m *Map) mustBe(i int, want reflect.Type) {
+	if want != m.Seen {
+		panic(fmt.Sprintf("ferry: argument %d is a %v, not a %v", i, m.Seen, want))
+	}
 }
 
 // A goLaunch is a Go kernel with its arguments, as the host driver runs it.

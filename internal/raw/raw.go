@@ -23,10 +23,13 @@ func Bytes[A Address](addr A, size uint64) []byte {
 	return unsafe.Slice(Pointer[byte](addr), size)
 }
 
-// IsIdentical reports whether two values have the same bytes. Unlike ==, it cannot panic on an interface.
-func IsIdentical[T any](a, b *T) bool {
-	bytesOf := func(p *T) string { return unsafe.String((*byte)(unsafe.Pointer(p)), unsafe.Sizeof(*p)) }
-	return bytesOf(a) == bytesOf(b)
+// A Box is the two words of an interface value.
+type Box struct{ Type, Data uintptr }
+
+// Boxed returns those of a value. Values with the same
+// words are equal. Comparing those takes no call, and unlike == it cannot panic.
+func Boxed[Interface any](value *Interface) Box {
+	return *(*Box)(unsafe.Pointer(value))
 }
 
 // String copies the NUL-terminated string at addr. Address 0 gives "".

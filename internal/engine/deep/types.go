@@ -3,7 +3,6 @@
 package deep
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
@@ -60,9 +59,12 @@ func (info *Info) Size() uint64 { return uint64(info.size) }
 // Flat reports whether a value is mapped as one run of bytes, with nothing to follow.
 func (info *Info) Flat() bool { return info.mapper == nil && len(info.fields) == 0 }
 
-// Origin describes Flat values that begin at first. name may be empty.
-func (info *Info) Origin(first unsafe.Pointer, name string) *mapping.Origin {
-	return &mapping.Origin{Name: cmp.Or(name, info.name), Memory: first, Layout: info.layout}
+// Origin describes Flat values, but for their Memory. name may be empty.
+func (info *Info) Origin(name string) mapping.Origin {
+	if name == "" {
+		name = info.name
+	}
+	return mapping.Origin{Name: name, Layout: info.layout}
 }
 
 // Of describes t.
