@@ -1,6 +1,8 @@
 package actors
 
 import (
+	"unsafe"
+
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/ferry/ferry/devices"
@@ -52,8 +54,12 @@ func (d *Device) EndTurn(e *mapping.Entry) {
 
 // ShareTurn seats a claim beside the updates that are sharing e's turn, and reports whether it could. It is for ferry's own use.
 func (d *Device) ShareTurn(e *mapping.Entry, claim *share.Claim) bool {
-	a, exists := d.entryActors.Load(e)
-	if exists && a.board.Enter(claim) && touchesAttachment(e, claim) {
+	if !claim.Return(unsafe.Pointer(e)) {
+		if a, exists := d.entryActors.Load(e); exists {
+			a.board.Enter(claim)
+		}
+	}
+	if claim.IsSeated() && e.HasAttachments() && touchesAttachment(e, claim) {
 		claim.Leave()
 	}
 	return claim.IsSeated()
@@ -75,7 +81,7 @@ func (d *Device) entryActor(e *mapping.Entry) *entryActor {
 		return a
 	}
 	a := &entryActor{entry: e}
-	a.pid, a.board.Drained = d.system.spawn(a, onSender), func() { d.EndTurn(e) }
+	a.pid, a.board.Subject, a.board.Drained = d.system.spawn(a, onSender), unsafe.Pointer(e), func() { d.EndTurn(e) }
 	if rival, lost := d.entryActors.LoadOrStore(e, a); lost {
 		d.system.stop(a.pid)
 		return rival

@@ -39,6 +39,8 @@ func (c *Construct) take() {
 		return
 	}
 	switch c.found = c.found[:0]; {
+	case c.directive == mapping.Update && len(c.uses) == 0 && c.lane.IsSettled():
+		c.letGo()
 	case c.directive == mapping.Update:
 		c.goTo(stepCopy)
 	case c.directive == mapping.ExitData:
@@ -56,11 +58,15 @@ func (c *Construct) take() {
 
 // planMotionOf is for a row of an Update, whose entry is borrowed.
 func (c *Construct) planMotionOf(e *mapping.Entry, t mapping.Type, r mapping.Range, label uintptr) {
+	it := mapping.Item{Range: r, Type: t, Label: label}
+	if len(c.updates) == 0 && c.device.Info().Immediate && c.movesAtOnce(e, &it) {
+		return
+	}
 	use := c.useOf(e)
 	if use == none {
 		use = c.addUse(e, 0, label, false)
 	}
-	c.planMotion(&mapping.Item{Range: r, Type: t, Label: label}, use)
+	c.planMotion(&it, use)
 }
 
 // takePresent returns e, or nil if it could not take it for this row alone.

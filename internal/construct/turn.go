@@ -6,6 +6,7 @@ import (
 	"github.com/ferry/ferry/actors"
 	"github.com/ferry/ferry/internal/share"
 	"github.com/ferry/ferry/internal/trace/probe"
+	"github.com/ferry/ferry/mapping"
 	"github.com/ferry/ferry/queue"
 )
 
@@ -27,7 +28,8 @@ type ordering struct {
 	failed  bool
 	next    int // the first update whose use may still be busy
 	request *actors.Update
-	service probe.Span // of a turn that an actor has handed over
+	service probe.Span  // of a turn that an actor has handed over
+	claim   share.Claim // of movesAtOnce
 }
 
 // maxBrief is the most bytes that an entry's actor copies for another thread:
@@ -83,6 +85,32 @@ func (c *Construct) issueQuiet() {
 		}
 	}
 	c.ordering.issued = true
+}
+
+// movesAtOnce makes an Update's copy on an immediate device if that needs no message, and reports whether it has.
+func (c *Construct) movesAtOnce(e *mapping.Entry, it *mapping.Item) bool {
+	span, kind, claim := it.Moved(e), upload, &c.ordering.claim
+	if mapping.CopiesIn(it.Type, true) == mapping.CopiesOut(it.Type, true) || span.Size() == 0 {
+		return false
+	} else if mapping.CopiesOut(it.Type, true) {
+		kind = download
+	}
+	hasTurn := e.TryTurn()
+	if !hasTurn {
+		claim.Owner, claim.Begin, claim.End = unsafe.Pointer(c.lane), uint64(span.Begin), uint64(span.End)
+		if !c.device.ShareTurn(e, claim) {
+			return false
+		}
+	}
+	if c.issueTransfer(kind, e, span); hasTurn {
+		c.device.EndTurn(e)
+	} else {
+		claim.Leave()
+	}
+	if c.lane.Err() != nil {
+		c.blame(kind, span, it.Label)
+	}
+	return true
 }
 
 // askTurn takes what it can without a message, for the use whose first update is given.

@@ -84,13 +84,16 @@ func (c *Construct) issueUpdate(u *update) (issued bool) {
 }
 
 func (c *Construct) transfer(kind updateKind, e *mapping.Entry, span mapping.Range, label uintptr) {
+	if c.issueTransfer(kind, e, span); c.lane.Err() != nil {
+		c.blame(kind, span, label)
+	}
+}
+
+func (c *Construct) issueTransfer(kind updateKind, e *mapping.Entry, span mapping.Range) {
 	if kind == upload {
 		c.lane.Upload(e.Translate(span.Begin), e.Bytes(span), e.Mask(span.Begin))
 	} else {
 		c.lane.Download(e.Bytes(span), e.Translate(span.Begin), e.Mask(span.Begin))
-	}
-	if c.lane.Err() != nil {
-		c.blame(kind, span, label)
 	}
 }
 

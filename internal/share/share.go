@@ -17,6 +17,7 @@ import (
 // A Board belongs to one turn. Whoever has that turn hands it to the board with Open. The board has it
 // until it has been closed and its last seat is empty, and then calls Drained.
 type Board struct {
+	Subject unsafe.Pointer // what the turn is for
 	Drained func()
 
 	phase atomic.Uint64 // counts up through the phases, so that none is taken for an earlier one
@@ -47,13 +48,14 @@ type Claim struct {
 	Owner      unsafe.Pointer
 	Begin, End uint64
 
-	board *Board
-	seat  *seat
-	_     [24]byte // fills a cache line, so that two threads' claims share none
+	board    *Board // the last that it was seated on
+	seat     *seat
+	isSeated bool
+	_        [23]byte // fills a cache line, so that two threads' claims share none
 }
 
 // IsSeated reports whether c shares the turn, until Leave.
-func (c *Claim) IsSeated() bool { return c.seat != nil }
+func (c *Claim) IsSeated() bool { return c.isSeated }
 
 // Overlaps reports whether c shares a byte with [begin, end).
 func (c *Claim) Overlaps(begin, end uint64) bool { return c.Begin < end && begin < c.End }
@@ -69,12 +71,21 @@ func (b *Board) Enter(c *Claim) bool {
 	return c.IsSeated()
 }
 
+// Return is Enter of the board that c was last seated on, if that is the subject's.
+func (c *Claim) Return(subject unsafe.Pointer) bool {
+	return c.board != nil && c.board.Subject == subject && c.board.Enter(c)
+}
+
 // Seat is Enter for whoever has the turn and is about to call Open.
 func (b *Board) Seat(c *Claim) bool {
-	own := b.seatOf(c.Owner)
-	if own == nil {
-		return false
+	if c.board != b || c.seat.owner != c.Owner {
+		found := b.seatOf(c.Owner)
+		if found == nil {
+			return false
+		}
+		c.board, c.seat = b, found
 	}
+	own := c.seat
 	if own.reachTo.Get() == 0 || c.Begin < own.reachFrom.Get() {
 		own.reachFrom.Set(c.Begin)
 	}
@@ -84,7 +95,7 @@ func (b *Board) Seat(c *Claim) bool {
 	yield.Point("share: sit")
 	own.begin.Set(c.Begin)
 	own.end.Store(c.End) // which orders the writes above before the reads below
-	c.board, c.seat = b, own
+	c.isSeated = true
 	yield.Point("share: look around")
 	for _, other := range *b.seats.Load() {
 		// A range that is read in the middle of its change belongs to an update that will see this one.
@@ -120,10 +131,9 @@ func (b *Board) seatOf(owner unsafe.Pointer) *seat {
 // Leave ends the update of a claim that is seated.
 func (c *Claim) Leave() {
 	yield.Point("share: leave")
-	board := c.board
 	c.seat.end.Store(0)
-	c.board, c.seat = nil, nil
-	board.drainIfEmpty()
+	c.isSeated = false
+	c.board.drainIfEmpty()
 }
 
 // Open hands the turn to the board. Newcomers may enter only if admits is true.
