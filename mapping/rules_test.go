@@ -37,7 +37,7 @@ func TestEveryRuleCitesItsSectionAndItsScripts(t *testing.T) {
 
 func TestWhenPresentAgreesWithTheOtherRulesForEveryType(t *testing.T) {
 	const base, pointee = 0x1000, 0x1010
-	e := newEntry(&Spec{Range: Range{base, base + 64}, Base: base, Storage: Associated, Device: 0x9000})
+	e, _ := new(Table).Insert(&Spec{Range: Range{base, base + 64}, Base: base, Storage: Associated, Device: 0x9000})
 	var list List
 	for low := range Type(1 << 16) {
 		for high := 16; high <= 64; high++ { // each higher bit in turn, and then none
@@ -69,10 +69,4 @@ func TestWhenPresentAgreesWithTheOtherRulesForEveryType(t *testing.T) {
 			}
 		}
 	}
-}
-
-func newEntry(spec *Spec) *Entry {
-	e := new(Entry)
-	e.start(spec, 0)
-	return e
 }

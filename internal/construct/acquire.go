@@ -16,6 +16,9 @@ func (c *Construct) acquire() *queue.Future {
 		for ; c.cursor < len(c.list.Items); c.cursor++ {
 			switch pass := c.list.Items[c.cursor].Pass(); pass {
 			case c.pass:
+				if c.places[c.cursor].use != none {
+					continue // it is borrowed
+				}
 				if wait := c.acquireItem(c.cursor); wait != nil {
 					return wait
 				}

@@ -80,7 +80,7 @@ type progress struct {
 	borrowed   int  // the slots of its ledger that it has filled
 	hasLoans   bool // the ledger is open
 	hasList    bool
-	isRecalled bool // some of its loans have become references
+	isRecalled bool // a loan of its rows has become a reference
 
 	pass, lastPass mapping.Pass
 	created        int // entries that this construct inserted

@@ -268,7 +268,7 @@ type mode struct {
 
 var modes = map[string]mode{
 	"the caller runs the kernel": {callerRuns: true, hasMemo: true}, "an immediate driver": {}, "an asynchronous driver": {defers: true, hasMemo: true},
-	"lists": {callerRuns: true, isListed: true}, "lists on an asynchronous driver": {defers: true, isListed: true},
+	"lists": {callerRuns: true, isListed: true, hasMemo: true}, "lists on an asynchronous driver": {defers: true, isListed: true},
 }
 
 // onlyIn limits the scenarios that take longest to the modes that differ for them.

@@ -177,6 +177,9 @@ func (c *Construct) normalize() {
 	if c.unified {
 		c.list.SpreadClose(c.table)
 	}
+	if c.directive == mapping.Region {
+		c.borrowItems()
+	}
 	if c.pass, c.lastPass = mapping.StoragePass, mapping.StoragePass; c.list.Types.Has(mapping.Present) {
 		c.pass = mapping.PresentPass
 	}

@@ -53,6 +53,9 @@ func (c *Construct) releaseRows() {
 
 func (c *Construct) releaseUse(u *use, keepsPin, mayCopyOut bool) {
 	refs := u.held | u.drop
+	if refs == 0 {
+		return // it was only borrowed
+	}
 	if keepsPin {
 		refs &^= mapping.Pin
 	}
@@ -137,7 +140,7 @@ func (c *Construct) retire() *queue.Future {
 			c.retireEntry(u)
 		}
 	}
-	c.clearUses()
+	c.dropUsesFrom(0)
 	if c.hasList && c.list.Types.Has(mapping.Private) {
 		c.freePrivate()
 	}

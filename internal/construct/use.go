@@ -13,6 +13,7 @@ const none = -1
 type use struct {
 	entry *mapping.Entry
 	held  mapping.Refs // what this construct has added and must account for
+	lent  mapping.Refs // what a loan stands for, if the list has borrowed the entry
 	drop  mapping.Refs // what its release takes besides
 	label uintptr
 	// results covers what is copied back if the release is the last. A list sets it only to prefetch.
@@ -70,7 +71,7 @@ func (s *useSet) useOf(e *mapping.Entry) int32 {
 func (s *useSet) addUse(e *mapping.Entry, held mapping.Refs, label uintptr, isNew bool) int32 {
 	u := raw.Extend(&s.uses)
 	u.entry, u.held, u.drop, u.label, u.lastUpdate, u.isNew = e, held, 0, label, none, isNew
-	u.mayCopyOut, u.isCopiedWhole, u.turn = false, false, turnUnasked
+	u.lent, u.mayCopyOut, u.isCopiedWhole, u.turn = 0, false, false, turnUnasked
 	u.results = mapping.Range{}
 	u.released = mapping.Release{}
 	return int32(len(s.uses) - 1)
@@ -78,7 +79,7 @@ func (s *useSet) addUse(e *mapping.Entry, held mapping.Refs, label uintptr, isNe
 
 // holdsRecent reports whether the last lookup found e, of which the construct holds a pin and the given counts.
 func (s *useSet) holdsRecent(e *mapping.Entry, counts mapping.Refs) bool {
-	return int(s.recent) < len(s.uses) && s.uses[s.recent].entry == e && (counts|mapping.Pin)&^s.uses[s.recent].held == 0
+	return int(s.recent) < len(s.uses) && s.uses[s.recent].entry == e && (counts|mapping.Pin)&^(s.uses[s.recent].held|s.uses[s.recent].lent) == 0
 }
 
 // entryAt returns the entry of a use, or nil for none.
@@ -91,14 +92,14 @@ func (s *useSet) entryAt(use int32) *mapping.Entry {
 
 func (s *useSet) isNew(use int32) bool { return use != none && s.uses[use].isNew }
 
-func (s *useSet) clearUses() {
-	for i := range s.uses {
+func (s *useSet) dropUsesFrom(first int) {
+	for i := first; i < len(s.uses); i++ {
 		s.uses[i].entry = nil
 	}
 	if s.indexed > 0 {
 		clear(s.index)
 	}
-	s.uses, s.recent, s.indexed = s.uses[:0], 0, 0
+	s.uses, s.recent, s.indexed = s.uses[:first], 0, 0
 }
 
 // at returns the entry that holds a, or nil.
@@ -123,7 +124,7 @@ func (c *Construct) find(r mapping.Range) *mapping.Entry {
 func (c *Construct) retain(e *mapping.Entry, counts mapping.Refs, label uintptr) (int32, error) {
 	i, missing := c.useOf(e), counts|mapping.Pin
 	if i != none {
-		if missing &^= c.uses[i].held; missing == 0 {
+		if missing &^= c.uses[i].held | c.uses[i].lent; missing == 0 {
 			return i, nil
 		}
 	}

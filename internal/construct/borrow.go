@@ -15,6 +15,36 @@ func (c *Construct) loanRefs() mapping.Refs {
 	return mapping.Pin
 }
 
+// borrowItems is for a region with a list: it borrows the lent entries that its items refer to.
+// A copy that always asks for comes after the release, and so needs a pin.
+func (c *Construct) borrowItems() {
+	ledger := c.memo.ledger
+	if ledger == nil || c.Site != nil || len(c.list.Items) > MaxRows || c.list.Types.Has(mapping.Always|mapping.OmpxHold) {
+		return
+	}
+	ledger.Begin()
+	held := len(c.uses)
+	for i := range c.list.Items {
+		it := &c.list.Items[i]
+		if it.Pass() == mapping.NoPass || mapping.Counts(it.Type) != mapping.Dynamic {
+			continue
+		}
+		if e, how := c.lookUp(it.Base, it.Range); how == isLent && mapping.OnEnter(it.Type, it.Range, e) == mapping.Use {
+			if c.places[i].use = c.useOf(e); c.places[i].use == none {
+				ledger.Note(len(c.uses)-held, unsafe.Pointer(e))
+				c.places[i].use = c.addUse(e, 0, it.Label, false)
+				c.uses[c.places[i].use].lent = c.loanRefs()
+			}
+		}
+	}
+	if c.hasLoans = len(c.uses) > held && ledger.Open(len(c.uses)-held, uint8(mapping.Dynamic)); !c.hasLoans {
+		for i := range c.places {
+			c.places[i].use = none
+		}
+		c.dropUsesFrom(held)
+	}
+}
+
 // endLoans closes the ledger. A loan that has been recalled becomes a use, and then it returns true.
 func (c *Construct) endLoans() (keepsSome bool) {
 	if !c.hasLoans {
@@ -36,7 +66,7 @@ func (c *Construct) endLoans() (keepsSome bool) {
 // Latch is for a caller whose kernel is due. If the address is not 0, the caller may end the construct itself
 // after the kernel, by swapping the word there from value to 0. If that swap fails, it must call Run.
 func (c *Construct) Latch() (address uintptr, value uint64) {
-	if !c.hasLoans || len(c.uses) > 0 || c.Around != nil {
+	if !c.hasLoans || c.hasList || len(c.uses) > 0 || c.Around != nil {
 		return 0, 0
 	}
 	return c.memo.ledger.Latch()
@@ -44,7 +74,7 @@ func (c *Construct) Latch() (address uintptr, value uint64) {
 
 // leave follows a kernel.
 func (c *Construct) leave() {
-	if c.isRecalled = c.hasLoans && c.endLoans(); c.hasList || len(c.uses) > 0 {
+	if c.isRecalled = c.hasLoans && c.endLoans() && !c.hasList; c.hasList || len(c.uses) > 0 {
 		c.step = stepRelease
 	} else {
 		c.step = stepEnded
