@@ -225,12 +225,38 @@ func TestABufferOutlastsAKernelThatBeganBeforeItsDisassociation(t *testing.T) {
 	requireEmpty(t, d)
 }
 
-func TestARegionOverPresentDataDoesNotKeepItAlive(t *testing.T) {
-	d, data := open(t, nil).Device(0), make([]int, 1000)
-	reference := weak.Make(&data[0])
-	run(t, d, Enter(Slice(To, data)), Target(increment, Slice(ToFrom, data)), Exit(Slice(From, data)))
-	runtime.GC()
-	assert.Nil(t, reference.Value())
+func TestWhatWasMappedIsNotKeptAlive(t *testing.T) {
+	d := open(t, nil).Device(0)
+	for name, use := range map[string]func(m Map) []Op{
+		"borrowed": func(m Map) []Op { return []Op{Enter(m), Target(increment, m), Exit(m)} },
+		"once":     func(m Map) []Op { return []Op{Target(increment, m)} },
+		"again":    func(m Map) []Op { return slices.Repeat([]Op{Target(increment, m), Enter(m), Exit(m)}, 3) },
+	} {
+		data := make([]int, 1000)
+		reference := weak.Make(&data[0])
+		run(t, d, use(Slice(ToFrom, data))...)
+		runtime.GC()
+		assert.Nil(t, reference.Value(), name)
+	}
+}
+
+func TestARunningRegionCountsAmongTheReferences(t *testing.T) {
+	d, data := open(t, nil).Device(0), []int{1}
+	run(t, d, Enter(Slice(To, data)), Target(with(func(onDevice []int) {
+		assert.Equal(t, 2, d.Mappings()[0].Refs)
+		run(t, d, Exit(Slice(From, data)))
+		assert.Equal(t, 1, d.Mappings()[0].Refs)
+		onDevice[0] = 2
+	}), Slice(ToFrom, data)))
+	assert.Equal(t, []int{2}, data, "the region had the last reference")
+	requireEmpty(t, d)
+}
+
+func TestVariablesThatShareAnAddressKeepTheirNames(t *testing.T) {
+	d, data := open(t, nil).Device(0), []int{1}
+	for _, name := range []string{"a", "a", "a", "b", "a"} {
+		run(t, d, Target(with(func([]int) { assert.Equal(t, name, d.Mappings()[0].Name) }), Slice(To, data).Named(name)))
+	}
 }
 
 func TestUnifiedMemoryMovesNothingUnlessClose(t *testing.T) {
@@ -285,4 +311,14 @@ func TestABlockingRegionOverPresentDataAllocatesNothing(t *testing.T) {
 			t.Fatal(err)
 		}
 	}))
+}
+
+func TestSteadyChurnAllocatesNothing(t *testing.T) {
+	d, x, ctx := open(t, nil).Device(0), make([]int, 64), t.Context()
+	assert.Zero(t, testing.AllocsPerRun(100, func() {
+		if err := d.Run(ctx, Target(increment, Slice(ToFrom, x))); err != nil {
+			t.Fatal(err)
+		}
+	}))
+	assert.Equal(t, 101, x[0])
 }

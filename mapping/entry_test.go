@@ -4,9 +4,12 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"unsafe"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/ferry/ferry/internal/loan"
 )
 
 func newEntry(refs Refs) *Entry {
@@ -51,6 +54,23 @@ func TestAFullCountRefusesRatherThanSpillsOver(t *testing.T) {
 		require.ErrorIs(t, err, ErrOverflow)
 		assert.Equal(t, before, e.State())
 	}
+}
+
+func TestLoansAreCountedBeforeThatCouldOverflow(t *testing.T) {
+	e, ledger := newEntry(2*Dynamic), loan.Take()
+	defer ledger.GiveBack()
+	ledger.Begin()
+	require.True(t, e.LendTo(ledger))
+	ledger.Note(0, unsafe.Pointer(e))
+	require.True(t, ledger.Open(1, uint8(Dynamic)))
+	pins := 0
+	for _, err := e.Retain(Pin); err == nil; _, err = e.Retain(Pin) {
+		pins++
+	}
+	assert.Equal(t, maxPins-1, pins)
+	require.False(t, ledger.Close())
+	ledger.Settle(func(unsafe.Pointer) { e.Release(Dynamic | Pin) })
+	assert.Equal(t, 2, e.State().Dynamic())
 }
 
 func TestADrainingEntryTakesNoNewReferenceAndWakesItsWaiters(t *testing.T) {

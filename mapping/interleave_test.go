@@ -72,6 +72,21 @@ func (h *history) insert(span Range) (own *Entry) {
 	return own
 }
 
+// insertBrief inserts and removes ranges in turn, all with one spare.
+func (h *history) insertBrief(spans ...Range) {
+	var last *Entry
+	for _, span := range spans {
+		var own *Entry
+		h.do("insert", span, func() bool {
+			if e, inserted := h.table.InsertReusing(&Spec{Range: span, Base: span.Begin, Refs: Dynamic}, &last); inserted {
+				own = e
+			}
+			return own != nil
+		})
+		h.release(own)
+	}
+}
+
 func (h *history) insertKept(span Range) *Entry {
 	e := h.insert(span)
 	e.Keep()
@@ -148,6 +163,12 @@ func TestEveryInterleavingOfTheTableIsLinearizable(t *testing.T) {
 		"parking against forgetting": func(h *history) []func() {
 			e := h.insertKept(small)
 			return []func(){func() { h.release(e); h.revive(e) }, func() { h.table.Forget(e) }, func() { h.lookUp(small.Begin) }}
+		},
+		"a spare that moves on against a reference": func(h *history) []func() {
+			return append(inserts(h), func() { h.insertBrief(small, Range{edge + 400, edge + 408}) }, func() { h.release(h.retain(small.Begin)) })
+		},
+		"a spare that moves on against an insert and a lookup": func(h *history) []func() {
+			return append(inserts(h, Range{small.End, small.End + 8}), func() { h.insertBrief(small, Range{edge + 400, edge + 408}, small) }, func() { h.lookUp(edge + 400) })
 		},
 		"the first entry above a region against one within": func(h *history) []func() { return inserts(h, small, wide) },
 		"a sweep against an insert": func(h *history) []func() {

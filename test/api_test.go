@@ -115,12 +115,18 @@ func currentAPI(t *testing.T) (lines []string) {
 func TestTheAPIOnlyGrows(t *testing.T) {
 	t.Parallel()
 	now, promised := currentAPI(t), strings.FieldsFunc(readFile(t, "api.txt"), func(r rune) bool { return r == '\n' })
+	loneResult := regexp.MustCompile(`\) \(([^,()]*)\)$`) // has parentheses only if it is named, which may change
 	without := func(lines, others []string) []string {
-		return slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return slices.Contains(others, line) })
+		known := map[string]bool{}
+		for _, line := range others {
+			known[loneResult.ReplaceAllString(line, ") $1")] = true
+		}
+		return slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return known[loneResult.ReplaceAllString(line, ") $1")] })
 	}
 	require.Empty(t, without(promised, now), "these have been released, so they must stay")
 	if *record {
-		require.NoError(t, os.WriteFile("api.txt", []byte(strings.Join(now, "\n")+"\n"), 0o600))
+		all := slices.Sorted(slices.Values(append(without(now, promised), promised...)))
+		require.NoError(t, os.WriteFile("api.txt", []byte(strings.Join(all, "\n")+"\n"), 0o600))
 	} else {
 		assert.Empty(t, without(now, promised), "if these deserve to last, run: go test ./test -run API -record")
 	}

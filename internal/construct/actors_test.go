@@ -123,6 +123,35 @@ func TestRacingUpdatesPassInOrderThroughTheEntryActor(t *testing.T) {
 	assert.EqualValues(t, racers-1, r.device.Stats().OrderedUpdates, "a quiet entry needs no message")
 }
 
+func TestDisjointUpdatesRunTogetherWithoutAMessage(t *testing.T) {
+	r, gate, _ := newGatedRig(t)
+	data, pointed := r.words(8), r.words(1)
+	r.run(mapping.EnterData, section(0, data), pointee(data[7:], pointed))
+	update := func(words []uint64) *queue.Future {
+		return r.submitUntilPaused(r.construct(mapping.Update, section(mapping.To, words)))
+	}
+	ordered := func() uint64 { return r.device.Stats().OrderedUpdates }
+
+	gate.Shut() // the actor sees that its updates are apart
+	meeting := queue.Join(update(data[:1]), update(data[1:2]), update(data[2:3]))
+	gate.Arrival()
+	gate.Open()
+	require.NoError(t, meeting.Wait())
+
+	gate.Shut()
+	all := []*queue.Future{update(data[:2]), update(data[2:4]), update(data[4:6])}
+	for range all {
+		gate.Arrival()
+	}
+	assert.EqualValues(t, 2, ordered())
+	all = append(all, update(data[6:]))
+	assert.EqualValues(t, 3, ordered(), "one that touches an attached pointer is ordered")
+	all = append(all, update(data[6:7]))
+	assert.EqualValues(t, 4, ordered(), "and so is any that comes after it")
+	gate.Open()
+	require.NoError(t, queue.Join(all...).Wait())
+}
+
 func TestTheEntryActorMakesBriefUpdatesItself(t *testing.T) {
 	const racers = 100 // more than it makes in one go
 	r := newRig(t, host.New(0))
