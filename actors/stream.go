@@ -18,6 +18,7 @@ type Stream struct {
 	jobs   gate
 	pid    atomic.Pointer[actor.PID] // spawned for the first job that needs it
 	closed queue.Future
+	_      [16]byte // fills two cache lines, so that threads' streams share none
 }
 
 // A job is an operation on its way through a stream actor.

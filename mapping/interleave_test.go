@@ -72,18 +72,21 @@ func (h *history) insert(span Range) (own *Entry) {
 	return own
 }
 
+func (h *history) insertReusing(span Range, last **Entry) (own *Entry) {
+	h.do("insert", span, func() bool {
+		if e, inserted := h.table.InsertReusing(&Spec{Range: span, Base: span.Begin, Refs: Dynamic}, last); inserted {
+			own = e
+		}
+		return own != nil
+	})
+	return own
+}
+
 // insertBrief inserts and removes ranges in turn, all with one spare.
 func (h *history) insertBrief(spans ...Range) {
 	var last *Entry
 	for _, span := range spans {
-		var own *Entry
-		h.do("insert", span, func() bool {
-			if e, inserted := h.table.InsertReusing(&Spec{Range: span, Base: span.Begin, Refs: Dynamic}, &last); inserted {
-				own = e
-			}
-			return own != nil
-		})
-		h.release(own)
+		h.release(h.insertReusing(span, &last))
 	}
 }
 
@@ -166,6 +169,11 @@ func TestEveryInterleavingOfTheTableIsLinearizable(t *testing.T) {
 		},
 		"a spare that moves on against a reference": func(h *history) []func() {
 			return append(inserts(h), func() { h.insertBrief(small, Range{edge + 400, edge + 408}) }, func() { h.release(h.retain(small.Begin)) })
+		},
+		"a spare that returns against an insert of its range": func(h *history) []func() {
+			var last *Entry
+			threads, e := inserts(h, small), h.insertReusing(small, &last)
+			return append(threads, func() { h.release(e); h.insertReusing(small, &last) })
 		},
 		"a spare that moves on against an insert and a lookup": func(h *history) []func() {
 			return append(inserts(h, Range{small.End, small.End + 8}), func() { h.insertBrief(small, Range{edge + 400, edge + 408}, small) }, func() { h.lookUp(edge + 400) })

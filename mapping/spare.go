@@ -15,8 +15,9 @@ import (
 type spare struct {
 	Entry
 	shard  shard
-	slot   *slot // in which it was last published
-	isFree bool  // for its maker alone
+	slot   *slot    // in which it was last published
+	isFree bool     // for its maker alone
+	_      [24]byte // fills two cache lines
 }
 
 // A slot is the place of one shard in the tree.
@@ -52,6 +53,7 @@ func (t *Table) InsertReusing(spec *Spec, last **Entry) (e *Entry, inserted bool
 
 // publishSpare is publish for a slot that is empty. It returns nil if it was not.
 func publishSpare(spec *Spec, at *slot, last **Entry) *Entry {
+	yield.Point("table: take spare")
 	s := (*last).spare()
 	if s == nil || !s.isFree {
 		s = &spare{shard: shard{len: 1, isSpare: true}}

@@ -74,11 +74,11 @@ func (l *Lane) copiesItself(host []byte) bool {
 
 // Deliver is Download from bytes that have already been fetched. It is complete at once.
 func (l *Lane) Deliver(dst, fetched []byte, mask shadow.Mask) {
-	s := stretch{host: dst, staged: fetched, offset: mask.Start}
 	if size := uint64(len(dst)); mask.Affects(size) {
-		s.words = slices.Collect(mask.Within(size))
+		(&stretch{host: dst, staged: fetched, offset: mask.Start, words: slices.Collect(mask.Within(size))}).scatter()
+	} else {
+		copy(dst, fetched)
 	}
-	s.scatter()
 }
 
 // Store issues the writing of one word of device memory.

@@ -50,6 +50,7 @@ func (d *device) NewQueue() (devices.Queue, error) {
 
 func (d *device) newStream() (s *stream, err error) {
 	s = &stream{device: d}
+	s.next.words, s.next.params = make([]uint64, 0, 16), make([]uintptr, 0, 16) // whole cache lines
 	s.Init(d.pool, s)
 	d.streams.Add(1)
 	if s.handle, err = get[uintptr](d.context, cuStreamCreate, streamNonBlocking); err != nil {

@@ -19,6 +19,12 @@ const (
 // thread keeps up to two batches of each class on each device, so they are small.
 func batchLen(class int) int { return int(max(2, 4<<10/pool.ClassSize(class))) }
 
+// newBatch fills whole cache lines, as a thread writes to it at each Free.
+func newBatch(class int) []devices.Addr {
+	n := batchLen(class)
+	return make([]devices.Addr, (n+7)&^7)[:n:n]
+}
+
 // A cache holds one queue's free blocks, so most allocations touch nothing
 // shared. The lists are outside the blocks, where no kernel can overrun them.
 type cache struct {
@@ -71,7 +77,7 @@ func (c *cache) Free(block devices.Addr, size uint64) {
 			free.spare = nil
 		}
 		if free.current, free.spare = free.spare, free.current; free.current == nil {
-			free.current = make([]devices.Addr, 0, batchLen(class))
+			free.current = newBatch(class)[:0]
 		}
 	}
 	free.current = append(free.current, block)

@@ -109,7 +109,7 @@ func (h *heap) takeBatch(class int) ([]devices.Addr, error) {
 	if batch := h.shelves[class].take(); batch != nil {
 		return batch, nil
 	}
-	size, batch := spaceOf(class), make([]devices.Addr, batchLen(class))
+	size, batch := spaceOf(class), newBatch(class)
 	span, err := h.carve((size*uint64(len(batch)) + page - 1) &^ (page - 1))
 	if err != nil {
 		return nil, err

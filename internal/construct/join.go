@@ -52,7 +52,7 @@ func (c *Construct) join() {
 		ledger.Begin()
 	}
 	if cap(c.Launch.Args) < c.Rows.Count && isRegion {
-		c.Launch.Args = slices.Grow(c.Launch.Args, c.Rows.Count)
+		c.Launch.Args = slices.Grow(c.Launch.Args, (c.Rows.Count+7)&^7) // whole cache lines
 	}
 	for row := 0; ; row++ {
 		if isRegion {

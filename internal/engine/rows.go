@@ -13,8 +13,8 @@ import (
 // setRows checks the arguments, follows those that need it, and gives each a row.
 func (c *call) setRows() (failed int, _ error) {
 	n := len(c.args)
-	if n >= len(c.infos) { // with one more, so that each column has an address
-		c.infos, c.columns = make([]*deep.Info, n+1), make([]uint64, 3*n+1)
+	if n >= len(c.infos) { // whole cache lines, with room to give even an empty column an address
+		c.infos, c.columns = make([]*deep.Info, n|7+1), make([]uint64, 3*(n|7+1))
 	}
 	for i := range c.args {
 		m := &c.args[i]

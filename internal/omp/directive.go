@@ -100,9 +100,9 @@ func (d *directive) prepareRegion(call *abi.Call) error {
 	if d.CallerRuns = call.Entry != 0; d.CallerRuns {
 		d.Launch.Args = call.RoomForArguments()
 	} else {
-		d.arguments = slices.Grow(d.arguments, int(call.Maps.Count))
+		d.arguments = slices.Grow(d.arguments, int(call.Maps.Count+7)&^7) // whole cache lines
 		d.Launch.Args = d.arguments
-		d.region = platform.Region{Kernel: d.Kernel, Launch: d.launch, Fallback: call.Shape.Fallback(), Flags: call.Shape.Flags}
+		d.region.Kernel, d.region.Launch, d.region.Fallback, d.region.Flags = d.Kernel, d.launch, call.Shape.Fallback(), call.Shape.Flags
 		d.Kernel = &d.region
 		d.setShape(call)
 	}

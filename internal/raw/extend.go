@@ -7,7 +7,7 @@ func Extend[T any](list *[]T) *T {
 	if n := len(*list); n < cap(*list) {
 		*list = (*list)[:n+1]
 	} else {
-		*list = append(*list, *new(T))
+		*list = append(*list, make([]T, 8)...)[:n+1] // whole cache lines, which no other thread's list shares
 	}
 	return &(*list)[len(*list)-1]
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/raw"
 )
 
 // maxHeldBack bounds the search for an upload that a later one can be written into.
@@ -32,10 +33,12 @@ type arrival struct{ dst, staged []byte }
 // Deliver ends the downloads so far, whose fetches have all ended. Staged memory is then free.
 func (b *Batch) Deliver(succeeded bool) {
 	t := &b.transfer
-	for i := 0; succeeded && i < len(t.arriving); i++ {
-		copy(t.arriving[i].dst, t.arriving[i].staged)
+	for i := range t.arriving {
+		if a := &t.arriving[i]; succeeded {
+			copy(a.dst, a.staged)
+		}
+		t.arriving[i].dst, t.arriving[i].staged = nil, nil
 	}
-	clear(t.arriving)
 	t.arriving = t.arriving[:0]
 }
 
@@ -61,7 +64,8 @@ func (b *Batch) FillIfFresh(dst devices.Addr, value byte, size uint64) (isFresh 
 // DownloadSmall holds back a download.
 func (b *Batch) DownloadSmall(dst []byte, src devices.Addr) error {
 	if len(dst) > 0 {
-		b.transfer.downloads = append(b.transfer.downloads, piece{src, dst})
+		p := raw.Extend(&b.transfer.downloads)
+		p.device, p.host = src, dst
 	}
 	return b.FlushUploads()
 }
@@ -117,18 +121,23 @@ func (b *Batch) Flush() error {
 }
 
 // FlushUploads is Flush for one direction.
-func (b *Batch) FlushUploads() (err error) {
-	t := &b.transfer
-	if len(t.mirrored)+len(t.uploads) == 0 {
+func (b *Batch) FlushUploads() error {
+	if len(b.transfer.mirrored)+len(b.transfer.uploads) == 0 {
 		return nil
 	}
+	return b.sendUploads()
+}
+
+func (b *Batch) sendUploads() (err error) {
+	t := &b.transfer
 	for _, slab := range t.mirrored {
 		// One copy runs on over all the granules whose contents nobody needs.
 		for spare := slab.fresh | ^slab.used.Load(); slab.dirty != 0; {
 			first := bits.TrailingZeros64(slab.dirty)
 			reach := first + bits.TrailingZeros64(^(spare >> first))
 			run := slab.dirty & (1<<reach - 1)
-			t.uploads = append(t.uploads, piece{slab.base + devices.Addr(first*granule), slab.mirror[first*granule : bits.Len64(run)*granule]})
+			p := raw.Extend(&t.uploads)
+			p.device, p.host = slab.base+devices.Addr(first*granule), slab.mirror[first*granule:bits.Len64(run)*granule]
 			slab.dirty &^= run
 		}
 		slab.fresh, slab.mirror = 0, nil
@@ -146,7 +155,9 @@ func (b *Batch) FlushUploads() (err error) {
 // driver's allocations, and only in a slab is that certain.
 func (b *Batch) flushDownloads() (err error) {
 	t := &b.transfer
-	slices.SortFunc(t.downloads, func(x, y piece) int { return cmp.Compare(x.device, y.device) })
+	if len(t.downloads) > 1 {
+		slices.SortFunc(t.downloads, func(x, y piece) int { return cmp.Compare(x.device, y.device) })
+	}
 	for rest := t.downloads; len(rest) > 0 && err == nil; {
 		begin, end, n := rest[0].device, rest[0].end(), 1
 		for ; n < len(rest) && b.slabOf(begin, uint64(max(end, rest[n].end())-begin)) != nil; n++ {
@@ -155,8 +166,9 @@ func (b *Batch) flushDownloads() (err error) {
 		var room []byte
 		if room, err = b.mover.Stage(int(end - begin)); err == nil {
 			err = b.mover.Fetch(room, begin)
-			for _, p := range rest[:n] {
-				t.arriving = append(t.arriving, arrival{p.host, room[p.device-begin:]})
+			for i := range n {
+				a := raw.Extend(&t.arriving)
+				a.dst, a.staged = rest[i].host, room[rest[i].device-begin:]
 			}
 		}
 		rest = rest[n:]
