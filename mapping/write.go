@@ -267,10 +267,7 @@ func (t *Table) Remove(e *Entry) {
 			atomic.StorePointer(&origin.Memory, nil) // which tells its maker that it may serve again
 		}
 	}
-	if e.traits.Load()&keptTrait != 0 && t.park(e) {
-		return
-	}
-	if !e.removeSpare() {
+	if isParked := e.traits.Load()&keptTrait != 0 && t.park(e); !isParked && !e.removeSpare() {
 		t.remove(e, &write)
 	}
 	t.end(&write, probe.Remove, e.span, origin)

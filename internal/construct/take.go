@@ -4,6 +4,7 @@ import (
 	"unsafe"
 
 	"github.com/ferry/ferry/internal/testing/yield"
+	"github.com/ferry/ferry/internal/trace/probe"
 	"github.com/ferry/ferry/mapping"
 	"github.com/ferry/ferry/shadow"
 )
@@ -104,7 +105,7 @@ func (c *Construct) takeAbsent(parked *mapping.Entry, t mapping.Type, base mappi
 		spec.Origin = c.source.Origin(label, r)
 	}
 	e := parked
-	if e == nil || !e.Revive(&spec) {
+	if e == nil || probe.Begin() != 0 || !e.Revive(&spec) { // an insert revives it too, where a tracer sees that
 		if e = c.insert(&spec); e == nil {
 			return nil
 		}
