@@ -59,7 +59,7 @@ func publishSpare(spec *Spec, at *slot, last **Entry) *Entry {
 		s = &spare{shard: shard{len: 1, isSpare: true}}
 		s.shard.first.entry, *last = &s.Entry, &s.Entry
 	}
-	s.Entry.start(spec, spareTrait)
+	s.start(spec, spareTrait)
 	s.shard.first.begin, s.slot, s.isFree = spec.Range.Begin, at, false
 	if yield.Point("table: publish"); !at.CompareAndSwap(nil, &s.shard) {
 		s.origin, s.isFree = nil, true

@@ -46,11 +46,12 @@ type staging struct {
 // Upload issues a copy to the device that leaves attached pointers as they are.
 func (l *Lane) Upload(dst devices.Addr, src []byte, mask shadow.Mask) {
 	l.uploaded.Add(uint64(len(src)))
-	if mask.Affects(uint64(len(src))) {
+	switch {
+	case mask.Affects(uint64(len(src))):
 		l.split(&transfer{src, dst, mask, true})
-	} else if l.copiesItself(src) {
+	case l.copiesItself(src):
 		copy(raw.Bytes(dst, uint64(len(src))), src)
-	} else {
+	default:
 		l.upload(dst, src)
 	}
 }
@@ -59,11 +60,12 @@ func (l *Lane) Upload(dst devices.Addr, src []byte, mask shadow.Mask) {
 // are. It is complete only after Sync.
 func (l *Lane) Download(dst []byte, src devices.Addr, mask shadow.Mask) {
 	l.downloaded.Add(uint64(len(dst)))
-	if mask.Affects(uint64(len(dst))) {
+	switch {
+	case mask.Affects(uint64(len(dst))):
 		l.split(&transfer{dst, src, mask, false})
-	} else if l.copiesItself(dst) {
+	case l.copiesItself(dst):
 		copy(dst, raw.Bytes(src, uint64(len(dst))))
-	} else {
+	default:
 		l.download(dst, src)
 	}
 }

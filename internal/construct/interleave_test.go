@@ -161,6 +161,15 @@ var interleavings = map[string]func(p []*player, a, b []uint64) (threads []func(
 				p[0].do(mapping.ExitData, section(0, b[:1]))
 			}
 	},
+	"a region that runs out of memory against one that shares its new entry": func(p []*player, a, _ []uint64) ([]func(), func()) {
+		return []func(){
+			func() {
+				err := p[0].try(nil, section(toFrom, a), mapping.Row{Base: 1 << 55, Begin: 1 << 55, Size: 1 << 50})
+				p[0].expect(errors.Is(err, devices.ErrOutOfMemory), "the allocation gave %v", err)
+			},
+			func() { p[1].region(increment, section(toFrom|mapping.Always, a)) },
+		}, func() { p[0].expect(a[0] == 1, "the increment was lost") }
+	},
 	"a failed kernel against a map of its new entry": func(p []*player, a, _ []uint64) ([]func(), func()) {
 		a[1] = 7
 		return []func(){

@@ -2,42 +2,12 @@ package construct
 
 import (
 	"slices"
+	"sync/atomic"
 	"unsafe"
 
-	"github.com/ferry/ferry/internal/loan"
 	"github.com/ferry/ferry/internal/raw"
 	"github.com/ferry/ferry/mapping"
 )
-
-// Rows are a directive's rows as a compiler passes them: one array of Count words for each column.
-// They must say all that the Source's list would, and last as long as the construct.
-type Rows struct {
-	Count                       int
-	Bases, Begins, Sizes, Types *uint64
-	Labels                      *uint64 // may be nil
-}
-
-// MaxRows is the most rows that a construct takes without a list.
-const MaxRows = loan.Slots
-
-const noRows = -1
-
-// word reads a column. Making slices of the four would cost as much as borrowing an entry.
-func word(column *uint64, row int) uint64 {
-	return *(*uint64)(unsafe.Add(unsafe.Pointer(column), 8*row))
-}
-
-func (rows *Rows) span(row int) mapping.Range {
-	begin := mapping.HostAddr(word(rows.Begins, row))
-	return mapping.Range{Begin: begin, End: begin + mapping.HostAddr(word(rows.Sizes, row))}
-}
-
-func (rows *Rows) label(row int) uintptr {
-	if rows.Labels == nil {
-		return 0
-	}
-	return uintptr(word(rows.Labels, row))
-}
 
 // join looks at rows that are plain: each names one range, and has no modifier that calls for a list. A region
 // borrows the entries that are lent, and if that was all, its kernel is next. The other rows
@@ -183,6 +153,9 @@ func (c *Construct) lookUp(base mapping.HostAddr, r mapping.Range) (*mapping.Ent
 		}
 	}
 	if c.memo.ledger == nil || c.directive != mapping.Region && c.directive != mapping.Update || !e.LendTo(c.memo.ledger) {
+		if !isKnown && c.directive == mapping.EnterData && c.memo.ledger != nil && !holdsGoMemory(e) {
+			c.memo.remember(c.table, r.Begin, e)
+		}
 		return e, isPresent
 	}
 	if !isKnown {
@@ -190,6 +163,12 @@ func (c *Construct) lookUp(base mapping.HostAddr, r mapping.Range) (*mapping.Ent
 		c.memo.remember(c.table, base, e)
 	}
 	return e, isLent
+}
+
+// holdsGoMemory says that remembering e could keep that memory alive. Only an entry that is lent or kept lets go of it.
+func holdsGoMemory(e *mapping.Entry) bool {
+	origin := e.Origin()
+	return origin != nil && atomic.LoadPointer(&origin.Memory) != nil
 }
 
 func (c *Construct) enters() bool {

@@ -12,7 +12,7 @@ import (
 // Nothing in it is trusted: each use of an entry checks its range and its state.
 type Memo struct {
 	ledger *loan.Ledger
-	known  [1 << knownBits]knownEntry // by address; each is lent or kept
+	known  [1 << knownBits]knownEntry // by address
 
 	mapped [1 << mappedBits][2]uint32 // fingerprints of the ranges that were lately made, to tell one that repeats
 	dice   uint32

@@ -165,7 +165,6 @@ func (c *Construct) unwindPanic(value any) {
 
 func (c *Construct) normalize() {
 	c.dropFindings()
-	c.clearUpdates()
 	c.endLoans()
 	if c.MakeList(); c.Site != nil {
 		c.beginDirective()
@@ -183,7 +182,9 @@ func (c *Construct) normalize() {
 	if c.pass, c.lastPass = mapping.StoragePass, mapping.StoragePass; c.list.Types.Has(mapping.Present) {
 		c.pass = mapping.PresentPass
 	}
-	c.goOn(stepAcquire)
+	if c.goOn(stepAcquire); c.created > 0 {
+		c.goTo(stepAcquire) // even after a failure, it completes the entries that the take step has made
+	}
 }
 
 // sync waits for the lane's work and keeps its failure.

@@ -4,7 +4,6 @@ import (
 	"unsafe"
 
 	"github.com/ferry/ferry/internal/testing/yield"
-	"github.com/ferry/ferry/internal/trace/probe"
 	"github.com/ferry/ferry/mapping"
 	"github.com/ferry/ferry/shadow"
 )
@@ -104,11 +103,9 @@ func (c *Construct) takeAbsent(parked *mapping.Entry, t mapping.Type, base mappi
 	if label != 0 {
 		spec.Origin = c.source.Origin(label, r)
 	}
-	e := parked
-	if e == nil || probe.Begin() != 0 || !e.Revive(&spec) { // an insert revives it too, where a tracer sees that
-		if e = c.insert(&spec); e == nil {
-			return nil
-		}
+	e := c.insert(&spec, parked)
+	if e == nil {
+		return nil
 	}
 	yield.Point("construct: inserted")
 	u := &c.uses[c.addUse(e, spec.Refs, label, true)]

@@ -81,7 +81,7 @@ func (c *call) originOfRow(i int) *mapping.Origin {
 		o = new(fresh)
 		c.origins[i] = o
 	}
-	o.Memory = m.Pointer
+	atomic.StorePointer(&o.Memory, m.Pointer) // a stale reader may still look
 	return o
 }
 
