@@ -94,7 +94,7 @@ struct ferry_components {
 // The shim's state for one of the program's threads.
 struct ferry_thread {
   uint64_t number;
-  uint64_t depth;  // its regions whose kernels are running: one that waits for a task may run another within itself
+  uint64_t depth;      // its regions whose kernels are running: one that waits for a task may run another within itself
   uintptr_t shortcut;  // for a call at depth 0
   struct ferry_components components;
   struct ferry_thread *next;

@@ -27,7 +27,7 @@ type knownEntry struct {
 	entry *mapping.Entry
 }
 
-// A memo takes 6 KiB, and its kept entries at most 60 more.
+// A memo takes 6 KiB. Each kept entry takes 128 bytes, and may keep nodes of the table.
 const (
 	knownBits, mappedBits = 8, 8
 	maxKeptEntries        = 2 << mappedBits

@@ -29,6 +29,9 @@ var edits = []edit{
 	{"mpagealloc_64bit.go", `sysMap(unsafe.Pointer(need.base.addr()), need.size(), p.sysStat, `, `guestMapTable(need, p.sysStat, `},
 	{"mpagealloc_64bit.go", `sysMap(unsafe.Pointer(need.base.addr()), need.size(), sysStat, `, `guestMapTable(need, sysStat, `},
 
+	// pages.go
+	{"mheap.go", `nBase-v, &gcController.heapReleased, "heap")`, `nBase-v, &gcController.heapReleased, "heap"); guestPreferHugePages(v, nBase-v, npage)`},
+
 	// threads.go
 	{"proc.go", "newm(sysmon, nil, -1)", "newm(sysmon, nil, -1); guestStartRecruiter()"},
 	{"proc.go", "nmp := mget()\n", "nmp := mget(); if nmp == nil { guestQueueProcessor(pp, spinning, lockheld); releasem(mp); return }\n"},
