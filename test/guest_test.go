@@ -83,8 +83,9 @@ func TestALimitOnThreads(t *testing.T) {
 var mostOwnThreads = 6 + runtime.NumCPU()
 
 func TestManyThreadsBringFewOfFerrysAndFewDescriptors(t *testing.T) {
-	for _, threads := range []string{"64", "2000"} {
-		result := footprint(t, "true", threads).requireSuccess(t)
+	for _, threads := range []int{64, 2000} {
+		result := footprint(t, "true", fmt.Sprint(threads)).requireSuccess(t)
+		assert.Less(t, result.figure(t, "MiB"), 80+threads/4, "each thread has 1 MiB of stack in Go, which must stay untouched")
 		assert.LessOrEqual(t, result.figure(t, "threads"), 2*mostOwnThreads)
 		assert.LessOrEqual(t, result.figure(t, "descriptors"), 4)
 	}

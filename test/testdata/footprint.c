@@ -16,11 +16,15 @@ static int threads;
 
 static void offload(void) {
   pthread_barrier_wait(&together);
-  for (int i = 0, x = 0; i < 400000 / threads; i++) {  // enough for Go to collect
-#pragma omp target map(x) device(i % 4)
-    x++;
-    if (x != i + 1) abort();
+  int steps = 400000 / threads;  // enough for Go to collect, as each maps a new range
+  char *marks = calloc(steps, 1);
+  for (int i = 0; i < steps; i++) {
+#pragma omp target data map(marks[i : 1]) device(i % 4)
+#pragma omp target map(marks[i : 1]) device(i % 4)
+    marks[i]++;
+    if (marks[i] != 1) abort();
   }
+  free(marks);
   pthread_barrier_wait(&together);
 }
 
@@ -32,7 +36,8 @@ static void *offload_and_stay(void *unused) {
 static int entries_of(const char *path, int (*is_counted)(int number)) {
   int count = 0;
   DIR *folder = opendir(path);
-  for (struct dirent *entry; (entry = readdir(folder));) count += entry->d_name[0] != '.' && is_counted(atoi(entry->d_name));
+  for (struct dirent *entry; (entry = readdir(folder));)
+    count += entry->d_name[0] != '.' && is_counted(atoi(entry->d_name));
   closedir(folder);
   return count;
 }
@@ -64,7 +69,10 @@ int main(int count, char **arguments) {
 #pragma omp atomic
     members++;
   }
-  printf("threads=%d bound=%d descriptors=%d GOGC=%s\n", entries_of("/proc/self/task", always) - threads,
-         entries_of("/proc/self/task", is_bound), entries_of("/proc/self/fd", always) - inherited, getenv("GOGC") ?: "");
+  struct rusage usage;
+  getrusage(RUSAGE_SELF, &usage);
+  printf("MiB=%ld threads=%d bound=%d descriptors=%d GOGC=%s\n", usage.ru_maxrss >> 10,
+         entries_of("/proc/self/task", always) - threads, entries_of("/proc/self/task", is_bound),
+         entries_of("/proc/self/fd", always) - inherited, getenv("GOGC") ?: "");
   return members != team;
 }
