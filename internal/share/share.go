@@ -37,10 +37,10 @@ const maxSeats = 256
 type seat struct {
 	owner              unsafe.Pointer
 	reachFrom, reachTo raw.Word
-	_                  [64]byte
+	_                  [104]byte // processors fetch lines in pairs, and the others read only the pair above
 	begin              raw.Word
 	end                atomic.Uint64 // 0 while the seat is empty
-	_                  [56]byte
+	_                  [112]byte
 }
 
 // A Claim is one updater's wish for the range [Begin, End). An Owner has one claim at a time.

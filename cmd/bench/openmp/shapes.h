@@ -125,16 +125,18 @@ static void data_region(struct thread *t) {
   free(a), free(b);
 }
 
+// Parts that touched would share a cache line, on the host and on the device, whatever the runtime did.
+enum { GAP = 64 };
 static long *all_parts;
 
 static void map_parts(void) {
   map_table();
-  long n = MAX_THREADS * options.most, *p = all_parts = ones(n);
+  long n = MAX_THREADS * (options.most + GAP), *p = all_parts = ones(n);
 #pragma omp target enter data map(to : p[0 : n])
 }
 
 static void halves(struct thread *t) {
-  long n = options.most, *mine = all_parts + t->number * n;
+  long n = options.most, *mine = all_parts + t->number * (n + GAP);
   while (more(t)) {
     mine[n - 1] = t->ops;
 #pragma omp target update to(mine[0 : n])
