@@ -2,7 +2,7 @@
 //
 // Each updater has a seat on the turn's board. It writes its range there, and then looks at the other seats, so
 // of two that overlap at least one sees the other and steps back. A seat also has a reach, which covers
-// all that it has ever held and soon stops changing. Only a seat whose reach overlaps is looked at more closely.
+// all that it has held of late and soon stops changing. Only a seat whose reach overlaps is looked at more closely.
 package share
 
 import (
@@ -40,7 +40,8 @@ type seat struct {
 	_                  [104]byte // processors fetch lines in pairs, and the others read only the pair above
 	begin              raw.Word
 	end                atomic.Uint64 // 0 while the seat is empty
-	_                  [112]byte
+	meetings           int           // of its reach with another
+	_                  [104]byte
 }
 
 // A Claim is one updater's wish for the range [Begin, End). An Owner has one claim at a time.
@@ -86,12 +87,7 @@ func (b *Board) Seat(c *Claim) bool {
 		c.board, c.seat = b, found
 	}
 	own := c.seat
-	if own.reachTo.Get() == 0 || c.Begin < own.reachFrom.Get() {
-		own.reachFrom.Set(c.Begin)
-	}
-	if c.End > own.reachTo.Get() {
-		own.reachTo.Set(c.End)
-	}
+	own.extendReach(c)
 	yield.Point("share: sit")
 	own.begin.Set(c.Begin)
 	own.end.Store(c.End) // which orders the writes above before the reads below
@@ -99,7 +95,11 @@ func (b *Board) Seat(c *Claim) bool {
 	yield.Point("share: look around")
 	for _, other := range *b.seats.Load() {
 		// A range that is read in the middle of its change belongs to an update that will see this one.
-		if other != own && c.Overlaps(other.reachFrom.Get(), other.reachTo.Get()) {
+		from, to := other.reachFrom.Get(), other.reachTo.Get()
+		if other == own || from >= own.reachTo.Get() || to <= own.reachFrom.Get() {
+			continue
+		}
+		if own.meetings++; c.Overlaps(from, to) {
 			if end := other.end.Load(); c.Overlaps(other.begin.Get(), end) {
 				c.Leave()
 				return false
@@ -107,6 +107,21 @@ func (b *Board) Seat(c *Claim) bool {
 		}
 	}
 	return true
+}
+
+// extendReach starts again from c when the reach has often met another, as threads may have changed their parts.
+func (s *seat) extendReach(c *Claim) {
+	const maxMeetings = 1024
+	restarts := s.reachTo.Get() == 0 || s.meetings >= maxMeetings
+	if restarts {
+		s.meetings = 0
+	}
+	if restarts || c.Begin < s.reachFrom.Get() {
+		s.reachFrom.Set(c.Begin)
+	}
+	if restarts || c.End > s.reachTo.Get() {
+		s.reachTo.Set(c.End)
+	}
 }
 
 func (b *Board) seatOf(owner unsafe.Pointer) *seat {
