@@ -2,7 +2,8 @@
 // their reference counts, and OpenMP's map rules.
 //
 // Lookups, inserts, removals and count changes are lock-free: a goroutine that
-// stops in the middle of one holds up no other.
+// stops in the middle of one holds up no other. So are the lending and the parking
+// of entries, which are for ferry's own constructs.
 //
 // The rules, in the files rules_*.go, change no entry and touch no device. They take two steps.
 // A [List] turns a directive's rows into items and links, and there the compilers' habits end. Then
