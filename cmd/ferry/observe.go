@@ -12,7 +12,7 @@ import (
 
 	"github.com/ferry/ferry/internal/launcher/child"
 	"github.com/ferry/ferry/internal/settings"
-	"github.com/ferry/ferry/internal/tools/check"
+	"github.com/ferry/ferry/internal/tools/findings"
 	"github.com/ferry/ferry/internal/tools/profile"
 	"github.com/ferry/ferry/internal/tools/report/stored"
 )
@@ -36,9 +36,9 @@ func checkCommand() *cobra.Command {
 }
 
 func (l *launch) check(args, rules []string, memory string) error {
-	var silenced []func(*check.Finding) bool
+	var silenced []func(*findings.Finding) bool
 	for _, rule := range rules {
-		silences, err := check.ParseRule(rule)
+		silences, err := findings.ParseRule(rule)
 		if err != nil {
 			return fmt.Errorf("--ignore: %w", err)
 		}
@@ -54,7 +54,7 @@ func (l *launch) check(args, rules []string, memory string) error {
 	if err := l.prepare(); err != nil {
 		return err
 	}
-	report, outcome := observe[check.Report](l, args, settings.CheckDir, check.Header)
+	report, outcome := observe[findings.Report](l, args, settings.CheckDir, findings.Header)
 	if report == nil {
 		return outcome
 	}
@@ -65,7 +65,7 @@ func (l *launch) check(args, rules []string, memory string) error {
 	return errors.Join(l.publish(report), verdict(report), outcome)
 }
 
-func verdict(report *check.Report) error {
+func verdict(report *findings.Report) error {
 	if report.Mistakes() > 0 {
 		return &exitError{1, errors.New("the check failed")}
 	}

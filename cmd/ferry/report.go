@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ferry/ferry/internal/tools/check"
+	"github.com/ferry/ferry/internal/tools/findings"
 	"github.com/ferry/ferry/internal/tools/profile"
 	"github.com/ferry/ferry/internal/tools/report/stored"
 	"github.com/ferry/ferry/internal/tools/report/units"
@@ -79,8 +79,8 @@ func printMerged(out io.Writer, paths []string) error {
 		return err
 	}
 	switch first.Kind {
-	case check.Header.Kind:
-		sum, err := printRanks(out, paths, check.Header, "findings", func(r *check.Report) rank { return rank{r.Header, 0, fmt.Sprint(r.Mistakes())} })
+	case findings.Header.Kind:
+		sum, err := printRanks(out, paths, findings.Header, "findings", func(r *findings.Report) rank { return rank{r.Header, 0, fmt.Sprint(r.Mistakes())} })
 		if err != nil {
 			return err
 		}

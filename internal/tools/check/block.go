@@ -8,6 +8,7 @@ import (
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/raw"
 	"github.com/ferry/ferry/internal/tools/event"
+	"github.com/ferry/ferry/internal/tools/findings"
 	"github.com/ferry/ferry/mapping"
 )
 
@@ -151,11 +152,11 @@ func (c *Checker) checkGuards(b *block, at event.Place) {
 		return
 	}
 	if first := firstUnpoisoned(before); first != 0 {
-		c.find(underrun, at, b, "a kernel has written %d bytes before the start", b.data.begin-first)
+		c.find(findings.Underrun, at, b, "a kernel has written %d bytes before the start", b.data.begin-first)
 		poison(before)
 	}
 	if first := firstUnpoisoned(after); first != 0 {
-		c.find(overrun, at, b, "a kernel has written at byte %d, and there are %d", first-b.data.begin, b.data.size())
+		c.find(findings.Overrun, at, b, "a kernel has written at byte %d, and there are %d", first-b.data.begin, b.data.size())
 		poison(after)
 	}
 }

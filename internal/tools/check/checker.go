@@ -1,3 +1,4 @@
+// Package check finds mistakes in how a program maps its data.
 package check
 
 import (
@@ -9,6 +10,7 @@ import (
 
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/tools/event"
+	"github.com/ferry/ferry/internal/tools/findings"
 	"github.com/ferry/ferry/internal/trace/probe"
 	"github.com/ferry/ferry/mapping"
 )
@@ -29,8 +31,8 @@ type Checker struct {
 	blocks    btree.Map[devices.Addr, *block] // live and lately freed, by the end of their extent
 	freed     []*block
 	paged     int // blocks with pages of their own
-	findings  map[findingKey]*Finding
-	report    Report
+	findings  map[findingKey]*findings.Finding
+	report    findings.Report
 	news      bool
 	mentioned []string // the formats of report.Unchecked
 	lines     event.Lines
@@ -47,7 +49,7 @@ type findingKey struct {
 
 // New returns a checker that has seen nothing.
 func New(options Options) *Checker {
-	return &Checker{Options: options, findings: map[findingKey]*Finding{}, launches: map[event.Place]int{}, report: Report{Header: Header}}
+	return &Checker{Options: options, findings: map[findingKey]*findings.Finding{}, launches: map[event.Place]int{}, report: findings.Report{Header: findings.Header}}
 }
 
 func (c *Checker) locked(work func()) {
@@ -72,12 +74,12 @@ func (c *Checker) note(kind string, at event.Place, b *block, format string, arg
 
 func (c *Checker) add(key findingKey, b *block, format string, args []any) {
 	if c.findings[key] == nil {
-		f := &Finding{
+		f := &findings.Finding{
 			Kind: key.kind, IsNote: key.isNote, Variable: key.variable, At: c.lines.Of(key.at),
-			Message: fmt.Sprintf(format, args...), Repair: repairs[key.kind],
+			Message: fmt.Sprintf(format, args...), Repair: findings.Repairs[key.kind],
 		}
 		for _, s := range b.history {
-			f.History = append(f.History, Step{c.lines.Of(s.at), s.what})
+			f.History = append(f.History, findings.Step{At: c.lines.Of(s.at), What: s.what})
 		}
 		c.findings[key], c.report.Findings, c.news = f, append(c.report.Findings, f), true
 	}
@@ -91,8 +93,8 @@ func (c *Checker) unchecked(format string, args ...any) {
 }
 
 // Report returns the findings so far.
-func (c *Checker) Report() *Report {
-	r := &Report{Header: Header, Findings: []*Finding{}}
+func (c *Checker) Report() *findings.Report {
+	r := &findings.Report{Header: findings.Header, Findings: []*findings.Finding{}}
 	c.mu.Lock("check")
 	defer c.mu.Unlock()
 	r.Unchecked = slices.Clone(c.report.Unchecked)
@@ -117,7 +119,7 @@ func (c *Checker) observe(e *event.Event) (after func()) {
 	case event.Directive:
 		return func() {
 			if e.Err != nil {
-				c.find(failure, e.Site.Place(), new(block), "%v", e.Err)
+				c.find(findings.Failure, e.Site.Place(), new(block), "%v", e.Err)
 			}
 		}
 	case event.Mapped, event.Unmapped:
@@ -153,7 +155,7 @@ func (c *Checker) item(e *event.Event, it *event.Item) {
 		if b = (&block{name: it.Name}); site.Table.Find(it.Host) != nil {
 			what = "is mapped only in part"
 		}
-		c.find(absentUpdate, site.Place(), b, "the data %s, so the update does nothing", what)
+		c.find(findings.AbsentUpdate, site.Place(), b, "the data %s, so the update does nothing", what)
 	case b == nil || it.New && e.Kind == event.Mapped:
 	case e.Kind == event.Mapped && site.Action == event.Enter:
 		b.remember(site, "present already, so nothing is copied in")
@@ -175,7 +177,7 @@ func (c *Checker) allocated(e *event.Event) {
 		b = &block{extent: span{e.Device, e.Device + devices.Addr(e.Size)}}
 		c.insert(b)
 		c.unchecked("Not checked on %s, whose memory ferry cannot watch: %s, %s, %s, and a kernel's %s, %s and %s.",
-			e.Site.Info.Name, stale, lostWrite, uninitialized, overrun, underrun, useAfterFree)
+			e.Site.Info.Name, findings.Stale, findings.LostWrite, findings.Uninitialized, findings.Overrun, findings.Underrun, findings.UseAfterFree)
 	}
 	b.name, b.device, b.entry, b.data = e.Name, e.Site.Device, e.Entry, span{e.Device, e.Device + devices.Addr(e.Size)}
 	b.isPrivate = e.Entry == nil && e.Site.Action != event.Routine
@@ -187,11 +189,11 @@ func (c *Checker) free(e *event.Event) {
 	at, b := e.Site.Place(), c.blockAt(e.Device)
 	switch {
 	case b != nil && b.freedAt != nil:
-		c.find(badFree, at, b, "the block has been freed already")
+		c.find(findings.BadFree, at, b, "the block has been freed already")
 	case b != nil && b.device != e.Site.Device:
-		c.find(wrongDevice, at, b, "the block is on device %d, and is freed on device %d", b.device, e.Site.Device)
+		c.find(findings.WrongDevice, at, b, "the block is on device %d, and is freed on device %d", b.device, e.Site.Device)
 	case b == nil || e.Size == 0:
-		c.find(badFree, at, cmp.Or(b, new(block)), "%#x did not come from omp_target_alloc", e.Device)
+		c.find(findings.BadFree, at, cmp.Or(b, new(block)), "%#x did not come from omp_target_alloc", e.Device)
 	default:
 		c.checkGuards(b, at)
 		c.findLostWrite(b, at)
@@ -205,9 +207,9 @@ func (c *Checker) findLostWrite(b *block, at event.Place) {
 	switch {
 	case !changed:
 	case b.swallowed != nil && b.askedBack:
-		c.find(lostWrite, at, b, "what the device wrote, from byte %d, is thrown away, though %s asked for it", offset, c.lines.Of(*b.swallowed).Where())
+		c.find(findings.LostWrite, at, b, "what the device wrote, from byte %d, is thrown away, though %s asked for it", offset, c.lines.Of(*b.swallowed).Where())
 	case b.swallowed != nil || b.wasUploaded:
-		c.note(lostWrite, at, b, "what the device wrote, from byte %d, never reaches the host", offset)
+		c.note(findings.LostWrite, at, b, "what the device wrote, from byte %d, never reaches the host", offset)
 	}
 }
 
@@ -217,7 +219,7 @@ func (c *Checker) transfer(e *event.Event) (after func()) {
 		if e.Kind == event.Copy {
 			c.checkPointer(e, e.Source, e.SourceDevice)
 		} else if b := c.blockAt(devices.Addr(e.Host.Begin)); b != nil && b.isStrict && e.Kind != event.Fill {
-			c.find(wrongDevice, e.Site.Place(), b, "the block is on device %d, and is given as the host's", b.device)
+			c.find(findings.WrongDevice, e.Site.Place(), b, "the block is on device %d, and is given as the host's", b.device)
 		}
 	}
 	b := c.blockAt(e.Device)
@@ -239,20 +241,20 @@ func (c *Checker) checkPointer(e *event.Event, address devices.Addr, device int)
 	switch at := e.Site.Place(); {
 	case b == nil: // a declare target variable, or another library's memory
 	case b.freedAt != nil:
-		c.find(useAfterFree, at, b, "the block has been freed")
+		c.find(findings.UseAfterFree, at, b, "the block has been freed")
 	case b.device != device:
-		c.find(wrongDevice, at, b, "the block is on device %d, and is given to device %d", b.device, device)
+		c.find(findings.WrongDevice, at, b, "the block is on device %d, and is given to device %d", b.device, device)
 	case address < b.data.begin:
-		c.find(underrun, at, b, "the call starts %d bytes before the block", b.data.begin-address)
+		c.find(findings.Underrun, at, b, "the call starts %d bytes before the block", b.data.begin-address)
 	case address+devices.Addr(e.Size) > b.data.end:
-		c.find(overrun, at, b, "the call reaches %d bytes past the block's %d", address+devices.Addr(e.Size)-b.data.end, b.data.size())
+		c.find(findings.Overrun, at, b, "the call reaches %d bytes past the block's %d", address+devices.Addr(e.Size)-b.data.end, b.data.size())
 	}
 }
 
 func (c *Checker) findLeaks(device int) {
 	for _, b := range c.blocks.Values() {
 		if b.device == device && b.freedAt == nil && len(b.history) > 0 && !b.isPrivate {
-			c.find(leak, b.history[0].at, b, "%d bytes are still on device %d when the program ends", b.data.size(), device)
+			c.find(findings.Leak, b.history[0].at, b, "%d bytes are still on device %d when the program ends", b.data.size(), device)
 			if b.askedBack {
 				c.findLostWrite(b, *b.swallowed)
 			}

@@ -10,6 +10,7 @@ import (
 	"github.com/ferry/ferry/internal/platform"
 	"github.com/ferry/ferry/internal/raw"
 	"github.com/ferry/ferry/internal/tools/event"
+	"github.com/ferry/ferry/internal/tools/findings"
 	"github.com/ferry/ferry/mapping"
 )
 
@@ -44,7 +45,7 @@ func (c *Checker) launch(e *event.Event) (after func()) {
 	watches := c.Watcher != nil && c.Watcher.Works() && platform.TraitsOf(e.Site.Info).OnHost
 	if !watches && platform.TraitsOf(e.Site.Info).OnHost {
 		c.unchecked("A kernel's reads cannot be seen in a Go program, or in one with a handler for SIGSEGV: %s and %s are only notes, and %s is not checked.",
-			stale, unmapped, uninitialized)
+			findings.Stale, findings.Unmapped, findings.Uninitialized)
 	}
 	c.checkArguments(e, r, watches)
 
@@ -56,7 +57,7 @@ func (c *Checker) launch(e *event.Event) (after func()) {
 		if marks, host := c.compare(b, c.launches[r.at]); marks != nil && watches && b.isPaged {
 			stops = append(stops, c.watch(b, r.at, marks, host, accesses))
 		} else if word := b.firstStale(marks); word >= 0 {
-			c.note(stale, r.at, b, "the host has changed byte %d since it was last copied, and a kernel may read it", word)
+			c.note(findings.Stale, r.at, b, "the host has changed byte %d since it was last copied, and a kernel may read it", word)
 		}
 	}
 	c.running = append(c.running, r)
@@ -93,13 +94,13 @@ func (c *Checker) checkArguments(e *event.Event, r *run, watches bool) {
 func (c *Checker) checkArgument(site *event.Site, it *event.Item, arg *uint64, r *run, watches bool) *block {
 	switch b := c.blockAt(devices.Addr(*arg)); {
 	case b != nil && b.freedAt == nil && b.device != site.Device:
-		c.find(wrongDevice, r.at, b, "the block is on device %d, and %s gives it to a kernel on device %d", b.device, it.Name, site.Device)
+		c.find(findings.WrongDevice, r.at, b, "the block is on device %d, and %s gives it to a kernel on device %d", b.device, it.Name, site.Device)
 	case b != nil && b.freedAt == nil:
 		return b
 	case b != nil || *arg == 0 || it.Type.Has(mapping.Literal|mapping.Private) || site.Unified:
 	case watches && c.traps.set(r, it.Name, arg):
 	default:
-		c.note(unmapped, r.at, &block{name: it.Name}, "the kernel gets a pointer to memory that is not mapped")
+		c.note(findings.Unmapped, r.at, &block{name: it.Name}, "the kernel gets a pointer to memory that is not mapped")
 	}
 	return nil
 }
@@ -181,9 +182,9 @@ func (c *Checker) watch(b *block, at event.Place, marks, host []byte, accesses i
 		switch offset := int(read - b.data.begin); {
 		case read == 0:
 		case b.onDevice == nil || [4]byte(b.onDevice[offset:]) == poisonWord:
-			c.find(uninitialized, at, b, "the kernel reads byte %d, which nothing has filled", offset)
+			c.find(findings.Uninitialized, at, b, "the kernel reads byte %d, which nothing has filled", offset)
 		default:
-			c.find(stale, at, b, "the kernel reads byte %d, which the host has changed since it was last copied", offset)
+			c.find(findings.Stale, at, b, "the kernel reads byte %d, which the host has changed since it was last copied", offset)
 		}
 		for i, mark := range marks {
 			if offset := b.offsetOf(i); mark == Cleared && b.onHost != nil {
@@ -262,20 +263,20 @@ func (c *Checker) Fault(address uint64) {
 				continue
 			}
 			if t := slices.MinFunc(r.traps, func(x, y trap) int { return cmp.Compare(x.distance(address), y.distance(address)) }); t.distance(address) < trapSize/2 {
-				c.find(unmapped, r.at, &block{name: t.name}, "the kernel follows a pointer to host memory that is not mapped")
+				c.find(findings.Unmapped, r.at, &block{name: t.name}, "the kernel follows a pointer to host memory that is not mapped")
 				return
 			}
 		}
 		switch {
 		case len(c.running) == 0:
 		case b == nil:
-			c.find(failure, at, new(block), "the program faults at %#x while this kernel runs", address)
+			c.find(findings.Failure, at, new(block), "the program faults at %#x while this kernel runs", address)
 		case b.freedAt != nil:
-			c.find(useAfterFree, at, b, "the kernel uses a block that has been freed")
+			c.find(findings.UseAfterFree, at, b, "the kernel uses a block that has been freed")
 		case devices.Addr(address) < b.data.begin:
-			c.find(underrun, at, b, "the kernel reaches %d bytes before the start", b.data.begin-devices.Addr(address))
+			c.find(findings.Underrun, at, b, "the kernel reaches %d bytes before the start", b.data.begin-devices.Addr(address))
 		default:
-			c.find(overrun, at, b, "the kernel reaches byte %d, and there are %d", devices.Addr(address)-b.data.begin, b.data.size())
+			c.find(findings.Overrun, at, b, "the kernel reaches byte %d, and there are %d", devices.Addr(address)-b.data.begin, b.data.size())
 		}
 	})
 }
@@ -284,7 +285,7 @@ func (c *Checker) Fault(address uint64) {
 func (c *Checker) Abort() {
 	c.locked(func() {
 		if len(c.running) > 0 {
-			c.find(failure, c.running[0].at, new(block), "the program aborts while this kernel runs")
+			c.find(findings.Failure, c.running[0].at, new(block), "the program aborts while this kernel runs")
 		}
 	})
 }

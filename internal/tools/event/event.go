@@ -37,6 +37,7 @@ type Site struct {
 	Routine  string
 	Location abi.Location
 	Caller   uintptr // the return address in the program, or 0
+	Stack    *Stack  // nil unless an observer needs it
 	Nowait   bool
 	Driver   string // that launches a compiled program's region
 	Thread   int

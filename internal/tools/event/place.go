@@ -37,6 +37,8 @@ type Line struct {
 	File   string `json:"file"`
 	Line   int    `json:"line"`
 	Offset uint64 `json:"offset,omitempty"` // in the binary
+
+	Function string `json:"function,omitempty"` // only in a stack
 }
 
 // Where returns the file and the line.

@@ -1,5 +1,5 @@
-// Package check finds mistakes in how a program maps its data.
-package check
+// Package findings is the report of ferry check: its format, its merging, and the forms in which it is written.
+package findings
 
 import (
 	"cmp"
@@ -19,42 +19,21 @@ import (
 // Header starts the file of a Report.
 var Header = stored.Header{Kind: "check", Version: 1}
 
-// The kinds of finding.
-const (
-	stale         = "stale"
-	lostWrite     = "lost-write"
-	leak          = "leak"
-	uninitialized = "uninitialized"
-	unmapped      = "unmapped-pointer"
-	overrun       = "overrun"
-	underrun      = "underrun"
-	absentUpdate  = "absent-update"
-	badFree       = "bad-free"
-	useAfterFree  = "use-after-free"
-	wrongDevice   = "wrong-device"
-	failure       = "failure"
-)
-
-var repairs = map[string]string{
-	stale:         "add target update to(), or use map(always, to:). If the host's storage was freed and used again, unmap it before freeing it",
-	lostWrite:     "add target update from(), or use map(always, from:): map(from:) copies only when the last reference goes",
-	leak:          "pair each target enter data with a target exit data, and each omp_target_alloc with an omp_target_free",
-	uninitialized: "use map(to:) or add target update to(): map(alloc:) and map(from:) copy nothing in, nor does map(to:) of present data",
-	unmapped:      "map what it points at, as in map(p[0:n])",
-	overrun:       "map a longer section, or correct the loop's end: a section is [first:length]",
-	underrun:      "map a section that starts earlier, or correct the loop's start",
-	absentUpdate:  "map the whole of the data before the update",
-	badFree:       "free each block once, on the device that it came from",
-	useAfterFree:  "keep the block or the mapping until its last use",
-	wrongDevice:   "name the device that the memory is on",
-	failure:       "see the cause above",
-}
-
 // A Report holds each distinct finding once.
 type Report struct {
 	stored.Header
 	Findings  []*Finding `json:"findings"`
 	Unchecked []string   `json:"unchecked,omitempty"` // what could not be checked, and why
+	Coverage  *Coverage  `json:"coverage,omitempty"`  // nil in version 1
+}
+
+// Coverage counts what was checked.
+type Coverage struct {
+	Directives uint64 `json:"directives"` // and calls of routines, that reached a device
+	Launches   uint64 `json:"launches"`
+	Bytes      uint64 `json:"bytes"` // that kernels could reach, summed over the launches
+	// Skipped counts the times that a check was left out, by a phrase that says which and why.
+	Skipped map[string]uint64 `json:"skipped,omitempty"`
 }
 
 // A Finding is one mistake, at one place and of one variable.
@@ -68,6 +47,13 @@ type Finding struct {
 	Repair   string     `json:"repair"`
 	Count    uint64     `json:"count"`
 	Ranks    []int      `json:"ranks,omitempty"`
+
+	// Each stack has its innermost call first.
+	Access   []event.Line `json:"access,omitempty"`   // of the statement that read or wrote, in a kernel or on the host
+	Stack    []event.Line `json:"stack,omitempty"`    // of the directive that At names
+	MappedBy []event.Line `json:"mappedBy,omitempty"` // of the directive that mapped the variable, if that is another
+
+	Consequences []*Finding `json:"consequences,omitempty"` // of the same mistake; they have none of their own
 }
 
 // A Step is something that happened to a mapping.
@@ -107,13 +93,13 @@ func (r *Report) Mistakes() int {
 // ParseRule returns the test for the findings that a rule silences: a kind, "notes", or FILE:LINE.
 func ParseRule(rule string) (func(*Finding) bool, error) {
 	kind := strings.ReplaceAll(strings.ToLower(strings.TrimSpace(rule)), "_", "-")
-	if repairs[kind] != "" || kind == "notes" {
+	if Repairs[kind] != "" || kind == "notes" {
 		return func(f *Finding) bool { return f.Kind == kind || f.IsNote && kind == "notes" }, nil
 	}
 	colon := strings.LastIndex(rule, ":")
 	line, err := strconv.Atoi(strings.TrimSpace(rule[colon+1:]))
 	if colon < 1 || err != nil || line < 1 {
-		return nil, fmt.Errorf("%q is neither FILE:LINE, nor notes, nor one of %s", rule, strings.Join(slices.Sorted(maps.Keys(repairs)), ", "))
+		return nil, fmt.Errorf("%q is neither FILE:LINE, nor notes, nor one of %s", rule, strings.Join(slices.Sorted(maps.Keys(Repairs)), ", "))
 	}
 	file := filepath.Clean("/" + strings.TrimSpace(rule[:colon]))
 	return func(f *Finding) bool {
