@@ -25,7 +25,7 @@ func TestCheckNamesEachMistakeAndPassesItsRepair(t *testing.T) {
 			result := ferryTool(t, "check", program, name)
 			assert.Equal(t, 1, result.status.ExitStatus(), name)
 			assert.Contains(t, result.stderr, "mistakes.c:"+want)
-			assert.Equal(t, outcome{stderr: "ferry check: findings: 0, notes: 0\n"}, ferryTool(t, "check", program, name, "fixed"), name)
+			assert.Regexp(t, `(?m)\A(Checked .*\n(.+\n)*)?ferry check: findings: 0, notes: 0\n\z`, ferryTool(t, "check", program, name, "fixed").requireSuccess(t).stderr, name)
 		}
 	}
 }

@@ -123,7 +123,7 @@ func TestCheckAndProfileThroughLLVM(t *testing.T) {
 	} {
 		assert.Contains(t, ferryTool(t, "check", "--driver", "llvm", mistakes, name).stderr, "mistakes.c:"+want)
 		repaired := ferryTool(t, "check", "--driver=LLVM", mistakes, name, "fixed").requireSuccess(t)
-		assert.Regexp(t, `^Not checked on LLVM's .*\nferry check: findings: 0, notes: 0\n$`, repaired.stderr, name)
+		assert.Regexp(t, `(?m)^Not checked on LLVM's .*\n(.+\n)*ferry check: findings: 0, notes: 0\n$`, repaired.stderr, name)
 	}
 	assert.Contains(t, ferryTool(t, "check", "--driver", "llvm", subtle, "copy-after-free").stderr, "subtle.c:43: error: use-after-free")
 	faults := compile(t, "testdata/device_faults.c")

@@ -27,7 +27,7 @@ func TestTheHaloExampleOnFourRanks(t *testing.T) {
 		assert.Contains(t, output, fmt.Sprintf("rank %d on device %[1]d: 0 cells are wrong\n", rank))
 	}
 	for _, tool := range [][2]string{{"profile", `(?s)\n0 +1002 .*\n3 +1002 .*Imbalance: rank \d takes.*ferry profile: 4008 directives`},
-		{"check", `3 +0\n\nferry check: findings: 0`}, {"trace", `(?s)\n3 .*Trace of ferry`}} {
+		{"check", `3 +0\n\n(.+\n)*ferry check: findings: 0`}, {"trace", `(?s)\n3 .*Trace of ferry`}} {
 		dir := t.TempDir()
 		result := mpirun(tool[0], "--json", dir+"/run.json", halo)
 		skipIfRefused(t, result.stderr)

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// The files in testdata are of the first version of each format. Every later release must read them.
+// The files in testdata are of each version of each format. Every later release must read them.
 func TestStoredReportsOpen(t *testing.T) {
 	for name, want := range map[string]string{"check": "error: leak: field", "profile": "duplicate upload of field", "trace": "lock hold"} {
 		var text strings.Builder
@@ -21,6 +21,12 @@ func TestStoredReportsOpen(t *testing.T) {
 		assert.Contains(t, text.String(), want)
 	}
 	require.ErrorContains(t, printMerged(io.Discard, []string{"testdata/check-1.json", "testdata/trace-1.json"}), `a report of "trace", not of check`)
+}
+
+func TestBothVersionsOfACheckMerge(t *testing.T) {
+	var text strings.Builder
+	require.Error(t, printMerged(&text, []string{"testdata/check-1.json", "testdata/check-2.json"}))
+	assert.Regexp(t, `(?s)error: leak: field.*error: stale: u.*solver.c:80 in main.*Consequences.*Checked 6 directives.*version 1.*findings: 3,`, text.String())
 }
 
 func FuzzStoredReports(f *testing.F) {
