@@ -17,6 +17,7 @@ const (
 	CheckDir   = "_FERRY_CHECK_DIR"
 	ProfileDir = "_FERRY_PROFILE_DIR"
 	MemoryCap  = "_FERRY_MEMORY_CAP"
+	Thorough   = "_FERRY_THOROUGH"
 )
 
 // Driver is the variable that --driver sets.

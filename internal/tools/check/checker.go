@@ -18,9 +18,10 @@ import (
 // Options configures a Checker.
 type Options struct {
 	MemoryCap uint64 // of each host device; 0 is none
+	Thorough  bool   // check everything, at any cost
 	Watcher   Watcher
-	// Found, if not nil, is called after each new finding, with no lock held.
-	Found func()
+	// Found, if not nil, is called with a copy of each new finding, with no lock held.
+	Found func(*findings.Finding)
 }
 
 // A Checker is an event.Observer. It sees more on a host device that Strict has wrapped.
@@ -33,7 +34,7 @@ type Checker struct {
 	paged     int // blocks with pages of their own
 	findings  map[findingKey]*findings.Finding
 	report    findings.Report
-	news      bool
+	news      []*findings.Finding
 	mentioned []string // the formats of report.Unchecked
 	lines     event.Lines
 	launches  map[event.Place]int
@@ -56,9 +57,11 @@ func (c *Checker) locked(work func()) {
 	c.mu.Lock("check")
 	defer func() {
 		news := c.news
-		c.news = false
-		if c.mu.Unlock(); news && c.Found != nil {
-			c.Found()
+		c.news = nil
+		if c.mu.Unlock(); c.Found != nil {
+			for _, f := range news {
+				c.Found(f)
+			}
 		}
 	}()
 	work()
@@ -81,7 +84,8 @@ func (c *Checker) add(key findingKey, b *block, format string, args []any) {
 		for _, s := range b.history {
 			f.History = append(f.History, findings.Step{At: c.lines.Of(s.at), What: s.what})
 		}
-		c.findings[key], c.report.Findings, c.news = f, append(c.report.Findings, f), true
+		c.findings[key], c.report.Findings = f, append(c.report.Findings, f)
+		defer func() { c.news = append(c.news, new(*f)) }() // once it is counted
 	}
 	c.findings[key].Count++
 }

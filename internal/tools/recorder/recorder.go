@@ -13,11 +13,12 @@ import (
 
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/descriptor"
+	"github.com/ferry/ferry/internal/launcher/mpi"
 	"github.com/ferry/ferry/internal/settings"
 	"github.com/ferry/ferry/internal/tools/check"
 	"github.com/ferry/ferry/internal/tools/event"
+	"github.com/ferry/ferry/internal/tools/findings"
 	"github.com/ferry/ferry/internal/tools/profile"
-	"github.com/ferry/ferry/internal/tools/report/stored"
 	"github.com/ferry/ferry/internal/trace/probe"
 )
 
@@ -49,7 +50,8 @@ type Recorder struct {
 	profiler *profile.Profiler
 	timeline *profile.Timeline
 
-	checkDir, profileDir string
+	journal       *journal
+	profileFolder folder
 
 	warn    func(error)
 	warned  sync.Once
@@ -62,13 +64,12 @@ const reportInterval = time.Second
 
 // Start returns a recorder of what the process's environment asks for, which may be nothing.
 func Start(process Process) *Recorder {
-	r := &Recorder{warn: process.Warn, checkDir: process.Getenv(settings.CheckDir), profileDir: process.Getenv(settings.ProfileDir)}
-	if r.checkDir != "" {
-		limit, _ := strconv.ParseUint(process.Getenv(settings.MemoryCap), 10, 64)
-		r.checker = check.New(check.Options{MemoryCap: limit, Watcher: process.Signals, Found: r.writeCheck})
-		r.Observers = append(r.Observers, r.checker)
+	r := &Recorder{warn: process.Warn}
+	if dir := process.Getenv(settings.CheckDir); dir != "" {
+		r.startCheck(process, openFolder(dir))
 	}
-	if r.profileDir != "" {
+	if dir := process.Getenv(settings.ProfileDir); dir != "" {
+		r.profileFolder = openFolder(dir)
 		r.profiler = profile.New()
 		r.Observers = append(r.Observers, r.profiler)
 	}
@@ -89,15 +90,26 @@ func Start(process Process) *Recorder {
 		} else if fault != 0 && r.checker != nil {
 			r.checker.Fault(fault)
 		}
-		r.Write(true)
+		r.writeAll(true)
 	})
-	r.Write(false)
+	r.writeAll(false)
 	process.Go(func() {
 		for range time.Tick(reportInterval) {
-			r.Write(false)
+			if r.writeProfile(false); r.checker != nil {
+				r.journal.tick()
+			}
 		}
 	})
 	return r
+}
+
+func (r *Recorder) startCheck(process Process, folder folder) {
+	rank, _ := mpi.Rank(process.Getenv) // it only names the process
+	r.journal = &journal{folder: folder, process: findings.Process{Program: filepath.Base(os.Args[0]), PID: os.Getpid(), Rank: rank}, failed: r.noteFailure}
+	limit, _ := strconv.ParseUint(process.Getenv(settings.MemoryCap), 10, 64)
+	r.checker = check.New(check.Options{MemoryCap: limit, Thorough: process.Getenv(settings.Thorough) != "", Watcher: process.Signals, Found: r.journal.add})
+	r.journal.report = r.checker.Report
+	r.Observers = append(r.Observers, r.journal, r.checker)
 }
 
 // Wrap returns the driver to use in place of the given one.
@@ -108,21 +120,26 @@ func (r *Recorder) Wrap(driver devices.Driver) devices.Driver {
 	return r.checker.Strict(driver)
 }
 
-func (r *Recorder) writeCheck() {
+// Write brings the reports on disk up to date, once the program's device code is unloaded. After the last time they count as complete.
+func (r *Recorder) Write(last bool) {
 	if r.checker != nil {
-		r.writing.Lock("reports")
-		defer r.writing.Unlock()
-		r.noteFailure(replaceReport(r.checkDir, r.checker.Report()))
+		r.journal.isMidway.Store(false)
 	}
+	r.writeAll(last)
 }
 
-// Write brings the reports on disk up to date. After the last time they count as complete.
-func (r *Recorder) Write(last bool) {
-	r.writeCheck()
+func (r *Recorder) writeAll(last bool) {
+	if r.checker != nil {
+		r.journal.rewrite()
+	}
+	r.writeProfile(last)
+}
+
+func (r *Recorder) writeProfile(last bool) {
 	r.writing.Lock("reports")
 	defer r.writing.Unlock()
 	if r.ended = r.ended || last; r.profiler != nil {
-		r.noteFailure(replaceReport(r.profileDir, r.profiler.Report(r.ended)))
+		r.noteFailure(r.profileFolder.replace(r.profiler.Report(r.ended)))
 	}
 	if r.timeline != nil {
 		r.noteFailure(r.timeline.Flush(r.ended))
@@ -133,15 +150,4 @@ func (r *Recorder) noteFailure(err error) {
 	if err != nil {
 		r.warned.Do(func() { r.warn(fmt.Errorf("a report is incomplete: %w", err)) })
 	}
-}
-
-var processName = fmt.Sprint(os.Getpid(), "-", time.Now().UnixNano())
-
-// replaceReport leaves a whole file, whenever the process ends.
-func replaceReport(dir string, report any) error {
-	path := filepath.Join(dir, processName)
-	if err := stored.Write(path, report); err != nil {
-		return err
-	}
-	return os.Rename(path, path+".json")
 }
