@@ -85,7 +85,7 @@ func (c *Construct) refer(item int, e *mapping.Entry, counts mapping.Refs) bool 
 
 // create inserts an entry for an item. It returns false if another is in the way.
 func (c *Construct) create(item int) bool {
-	if c.Site != nil {
+	if c.isInspected() {
 		c.fillBefore(item) // tools for LLVM expect each allocation to be followed by its copy
 	}
 	it := &c.list.Items[item]
@@ -116,7 +116,7 @@ func (c *Construct) insert(spec *mapping.Spec, known *mapping.Entry) (e *mapping
 		return known
 	}
 	// Observers tell entries apart by their addresses. The many items of a mapper would only push the others out of the memo.
-	remembers := c.memo != &noMemo && c.Site == nil && (!c.hasList || len(c.list.Items) <= MaxRows)
+	remembers := c.memo != &noMemo && !c.isInspected() && (!c.hasList || len(c.list.Items) <= MaxRows)
 	var inserted bool
 	if spares := &c.memo.spares; remembers && c.directive == mapping.Region && c.created < len(spares) {
 		e, inserted = c.table.InsertReusing(spec, &spares[c.created])

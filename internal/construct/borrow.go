@@ -19,7 +19,7 @@ func (c *Construct) loanRefs() mapping.Refs {
 // A copy that always asks for comes after the release, and so needs a pin.
 func (c *Construct) borrowItems() {
 	ledger := c.memo.ledger
-	if ledger == nil || c.Site != nil || len(c.list.Items) > MaxRows || c.list.Types.Has(mapping.Always|mapping.OmpxHold) {
+	if ledger == nil || c.isInspected() || len(c.list.Items) > MaxRows || c.list.Types.Has(mapping.Always|mapping.OmpxHold) {
 		return
 	}
 	ledger.Begin()

@@ -64,6 +64,7 @@ type Construct struct {
 	prefetch prefetch
 
 	endDirective, endKernel func(error)
+	endsOfTransfers         []func(error)
 }
 
 // Around is a pair of operations. After runs if Before has succeeded, however the kernel ends.

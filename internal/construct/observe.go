@@ -7,12 +7,18 @@ import (
 
 // Each method here does one step of an observed construct, and reports it.
 
+// isInspected reports whether an observer wants more than times: see event.Timer.
+func (c *Construct) isInspected() bool { return c.Site != nil && !c.Site.IsOnlyTimed() }
+
 func (c *Construct) beginDirective() {
 	c.Site.Action, c.Site.Table, c.Site.Info, c.Site.Unified = event.Action(c.directive), c.table, c.device.Info(), c.unified
 	c.endDirective = c.Site.Begin(&event.Event{Kind: event.Directive, Items: c.observedItems()})
 }
 
 func (c *Construct) observedItems() []event.Item {
+	if !c.isInspected() {
+		return nil
+	}
 	items := make([]event.Item, 0, len(c.places))
 	for i := range c.places {
 		it := &c.list.Items[i]
@@ -34,7 +40,7 @@ func (c *Construct) name(label uintptr, r mapping.Range) string {
 }
 
 func (c *Construct) noteItems(kind event.Kind) {
-	if c.err == nil {
+	if c.err == nil && c.isInspected() {
 		e := &event.Event{Kind: kind, Items: c.observedItems()}
 		if kind == event.Mapped {
 			c.Site.Items = e.Items
@@ -53,13 +59,26 @@ func (c *Construct) allocateObserved(item int, entry *mapping.Entry, origin *map
 	})
 }
 
-// transferObserved waits for the transfer, so that observers see its time and its result.
+// transferObserved waits for the transfer, so that observers see its result, unless they only time it.
 func (c *Construct) transferObserved(e *event.Event, issue func()) {
-	e.Size = e.Host.Size()
+	if e.Size = e.Host.Size(); !c.Site.Info.Immediate && !c.isInspected() {
+		c.endsOfTransfers = append(c.endsOfTransfers, c.Site.Begin(e))
+		issue()
+		return
+	}
 	_ = c.Site.During(e, func() error {
 		issue()
 		return c.lane.Await()
 	})
+}
+
+// endTransfers reports the end of those that were not waited for, once the lane is idle.
+func (c *Construct) endTransfers(err error) {
+	ends := c.endsOfTransfers
+	c.endsOfTransfers = nil // an observer may panic
+	for _, end := range ends {
+		end(err)
+	}
 }
 
 func (c *Construct) issueObserved(u *update) {

@@ -193,6 +193,9 @@ func (c *Construct) sync(action string) (wait *queue.Future, failed bool) {
 	if err != nil {
 		c.fail(&Error{Action: action, Err: err})
 	}
+	if c.endsOfTransfers != nil && wait == nil {
+		c.endTransfers(err)
+	}
 	return wait, err != nil
 }
 

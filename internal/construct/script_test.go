@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/cockroachdb/datadriven"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/ferry/ferry/actors"
@@ -18,6 +19,7 @@ import (
 	"github.com/ferry/ferry/devices/host"
 	"github.com/ferry/ferry/internal/raw"
 	"github.com/ferry/ferry/internal/testing/fakedevice"
+	"github.com/ferry/ferry/internal/tools/event"
 	"github.com/ferry/ferry/mapping"
 	"github.com/ferry/ferry/queue"
 )
@@ -40,7 +42,7 @@ import (
 // in which @b[0] is a device address and ? is a word that was never written.
 func TestScripts(t *testing.T) {
 	datadriven.Walk(t, "../../mapping/testdata", func(t *testing.T, path string) {
-		for _, mode := range []string{"host", "asynchronous driver", "stream actor", "driver launches", "lists only"} {
+		for _, mode := range []string{"host", "asynchronous driver", "stream actor", "driver launches", "lists only", "timed"} {
 			t.Run(mode, func(t *testing.T) {
 				var driver devices.Driver = new(fakedevice.Driver)
 				if mode == "host" {
@@ -225,7 +227,11 @@ func (s *script) directive(kind mapping.Directive, command *datadriven.TestData,
 		}
 	}}
 	d.SwapMemo(s.memo)
-	d.prepare(kind, rows, components)
+	if d.prepare(kind, rows, components); s.mode == "timed" {
+		timer := new(timer)
+		d.Site = &event.Site{Observers: []event.Observer{timer}}
+		defer func() { assert.Zero(s.t, timer.open, "every event must end") }()
+	}
 	kernel := fakedevice.Kernel(func(launch *devices.Launch) error {
 		s.kernel(rows, launch.Args, writes)
 		return nil

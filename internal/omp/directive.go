@@ -44,8 +44,9 @@ func (r *Runtime) Do(call *abi.Call) Status {
 		}
 		d.setRows(&call.Maps)
 		if r.IsObserved() {
-			d.observe(call) // and keep to this thread, on which a tool expects its callbacks
-		} else if call.Deferral != 0 && d.handsOver(call) {
+			d.observe(call)
+		}
+		if call.Deferral != 0 && d.handsOver(call) {
 			return HandedOver
 		}
 		if d.stream == nil {

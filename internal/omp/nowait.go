@@ -38,7 +38,8 @@ func (d *directive) bytesToMove(call *abi.Call) (total uint64) {
 // handsOver gives a deferred directive to a stream actor if that is worth it, and reports whether it has.
 // The future of its job ends the deferral.
 func (d *directive) handsOver(call *abi.Call) bool {
-	if !d.worthHandingOver(call) {
+	// A tool expects its callbacks on the directive's own thread.
+	if d.Site != nil && !d.Site.IsOnlyTimed() || !d.worthHandingOver(call) {
 		return false
 	}
 	if d.MakeList(); d.next.run != 0 {

@@ -49,7 +49,8 @@ type Site struct {
 	Items   []Item // as they were when Mapped
 	Unified bool
 
-	Tool any // belongs to the OMPT observer
+	Tool   any // belongs to the OMPT observer
+	Timing any // belongs to the profiler
 }
 
 // Kind says what an Event stands for.
