@@ -135,7 +135,7 @@ func TestTheAPIOnlyGrows(t *testing.T) {
 // A package imports only those of the layers before its own.
 var layers = []string{
 	"devices shadow devices/internal/pool internal/raw internal/descriptor internal/guest/stack internal/guest/overlay internal/settings internal/abi/clang internal/trace/probe " +
-		"internal/testing/yield internal/testing/model internal/launcher/mpi internal/launcher/child internal/workers internal/loaded " +
+		"internal/testing/yield internal/testing/model internal/launcher/mpi internal/launcher/child internal/workers internal/loaded internal/symbols " +
 		"internal/tools/report/histogram internal/tools/report/units internal/tools/report/stored",
 	"queue internal/loan internal/share devices/drivertest devices/internal/gpumem internal/abi internal/launcher/library internal/testing/explore internal/omp/nowait devices/host/internal/controls",
 	"mapping internal/platform internal/engine/depend internal/testing/fakedevice internal/trace devices/host/internal/kernelrt",

@@ -37,6 +37,7 @@ int ferry_run(struct ferry_call *call) {
   if (call->device == DEFAULT_DEVICE) call->device = omp_get_default_device();
   struct ferry_attempt *attempt = ferry_take_attempt();
   if (attempt && call->nowait) call->deferral = attempt->deferral;
+  if (attempt) call->met_at = attempt->met_at;
 
   uint64_t component_ends[call->maps.count + 1], args[call->maps.count + 2];
   if (call->maps.mappers) ferry_expand_mappers(call, &thread->components, component_ends);

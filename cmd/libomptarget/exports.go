@@ -16,12 +16,20 @@ import (
 	"github.com/ferry/ferry/internal/descriptor"
 	"github.com/ferry/ferry/internal/offload"
 	"github.com/ferry/ferry/internal/omp"
+	"github.com/ferry/ferry/internal/raw"
 	"github.com/ferry/ferry/mapping"
 )
 
 // Each export here passes one of the shim's calls on to package omp.
 
-func caller(thread uint64, from uintptr) omp.Caller { return omp.Caller{Thread: thread, Address: from} }
+func caller(thread uint64, from uintptr) omp.Caller {
+	return omp.Caller{Thread: thread, Frame: from, Caller: *raw.Pointer[abi.Caller](from)}
+}
+
+//export ferryStackHere
+func ferryStackHere(thread uint64, from uintptr) uintptr {
+	return library.StackHere(caller(thread, from))
+}
 
 //export ferryRegister
 func ferryRegister(file uintptr, hasCUDALanguage bool, policy int32) int32 {

@@ -32,6 +32,7 @@ import (
 	"github.com/ferry/ferry/internal/omp"
 	_ "github.com/ferry/ferry/internal/omp/nowait" // the shim calls its C code
 	_ "github.com/ferry/ferry/internal/platform/all"
+	"github.com/ferry/ferry/internal/tools/event"
 	"github.com/ferry/ferry/internal/tools/ompt"
 	"github.com/ferry/ferry/mapping"
 )
@@ -42,6 +43,8 @@ var (
 	_ [unsafe.Sizeof(abi.Component{})]byte = [C.sizeof_struct_ferry_component]byte{}
 	_ [unsafe.Sizeof(abi.Rect{})]byte      = [C.sizeof_struct_ferry_rect]byte{}
 	_ [unsafe.Sizeof(abi.Interop{})]byte   = [C.sizeof_struct_ferry_interop]byte{}
+	_ [unsafe.Sizeof(abi.Caller{})]byte    = [C.sizeof_struct_ferry_caller]byte{}
+	_ [unsafe.Sizeof(event.Frame{})]byte   = [C.sizeof_struct_ferry_frame]byte{}
 )
 
 var (
@@ -56,7 +59,7 @@ var start = sync.OnceFunc(func() {
 	C.ferry_launch_versions = C.uint32_t(clang.LaunchVersions())
 	library = omp.New(omp.Shim{
 		Getenv: guest.Getenv, Stderr: descriptor.Writer(syscall.Stderr), EndDeferral: endDeferral, WithLoaderLock: withLoaderLock,
-		NewThread: guest.AddThread, Signals: signals{}, FileAt: fileAt,
+		NewThread: guest.AddThread, Signals: signals{}, FileAt: fileAt, Unwind: unwind,
 		Go: guest.Go, CallOut: uintptr(C.ferry_call_out), Sanitizer: guest.Sanitizer(),
 	})
 })
@@ -76,6 +79,10 @@ func fileAt(address uintptr) omp.InFile {
 	file := C.ferry_file_at(C.uintptr_t(address))
 	extent := mapping.Range{Begin: mapping.HostAddr(file.begin), End: mapping.HostAddr(file.end)}
 	return omp.InFile{Extent: extent, Segment: uintptr(file.segment), IsWritable: bool(file.is_writable), Path: C.GoString(file.path)}
+}
+
+func unwind(frames []event.Frame) int {
+	return int(C.ferry_unwind((*C.struct_ferry_frame)(unsafe.Pointer(&frames[0])), C.size_t(len(frames))))
 }
 
 func withLoaderLock(work func()) {

@@ -8,6 +8,12 @@
 #include "_cgo_export.h"
 #include "libomp.h"
 
+// Is set while an asynchronous routine's task calls the blocking one.
+static FERRY_THREAD_LOCAL uintptr_t met_at;
+
+// The first two arguments of a routine in Go: who calls it, and from where.
+#define FERRY_CALLER ferry_enter()->number, (uintptr_t)(&(struct ferry_caller){__builtin_return_address(0), met_at})
+
 static int result(int status) { return ferry_check(status) == FERRY_OK ? 0 : -1; }
 
 static void *allocate(uint64_t thread, uintptr_t caller, enum ferry_memory kind, size_t size, int device) {
@@ -104,7 +110,7 @@ struct deferred {
 
 static int32_t run_deferred(int32_t gtid, struct task *task) {
   struct ferry_attempt *attempt = ferry_take_attempt();
-  if (attempt) attempt->has_reached_device = true;
+  if (attempt) attempt->has_reached_device = true, met_at = attempt->met_at;
   const struct deferred *d = task->shareds;
   const size_t *a = (const size_t *)(d + 1), n = d->rank;
   if (d->kind == COPY) omp_target_memcpy(d->dst, d->src, d->size, 0, 0, d->dst_device, d->src_device);
@@ -112,6 +118,7 @@ static int32_t run_deferred(int32_t gtid, struct task *task) {
     omp_target_memcpy_rect(d->dst, d->src, d->size, d->rank, a, a + n, a + 2 * n, a + 3 * n, a + 4 * n, d->dst_device,
                            d->src_device);
   if (d->kind == SET) omp_target_memset(d->dst, d->byte, d->size, d->dst_device);
+  met_at = 0;
   return 0;
 }
 

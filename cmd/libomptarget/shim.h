@@ -47,7 +47,7 @@ struct ferry_call {
   uint64_t depth;
   uintptr_t shortcut;
   struct ferry_maps maps;
-  uintptr_t deferral;
+  uintptr_t deferral, met_at;
 
   struct ferry_component *components;
   uint64_t *component_ends;
@@ -62,6 +62,17 @@ struct ferry_call {
   uint64_t *args;
   uint64_t arg_count;
   uint64_t *latch, latched;
+};
+
+// Mirrors abi.Caller.
+struct ferry_caller {
+  void *address;
+  uintptr_t met_at;
+};
+
+// Mirrors event.Frame.
+struct ferry_frame {
+  uintptr_t code, stack_pointer, base_pointer;
 };
 
 // Mirrors offload.Memory.
@@ -111,9 +122,6 @@ struct ferry_thread *ferry_adopt(void);
 // Returns the calling thread's state. Every way into Go starts here.
 static inline struct ferry_thread *ferry_enter(void) { return ferry_self ? ferry_self : ferry_adopt(); }
 
-// The first two arguments of a routine in Go: who calls it, and from where.
-#define FERRY_CALLER ferry_enter()->number, (uintptr_t)__builtin_return_address(0)
-
 // Aborts for FERRY_FATAL, and otherwise returns status.
 static inline int ferry_check(int status) {
   if (status == FERRY_FATAL) abort();
@@ -138,6 +146,11 @@ void ferry_call_out(void (*work)(void *), void *argument);
 
 // Calls a function of an OMPT tool with integer arguments.
 uintptr_t ferry_call_tool(uintptr_t function, const uint64_t *args, size_t count);
+
+// Makes ferry_unwind work, and deferred directives keep the stacks at which they are met.
+void ferry_keep_stacks(void);
+// Gives the frames of the thread that has called Go, the innermost first, and returns their number. Go calls it.
+size_t ferry_unwind(struct ferry_frame *frames, size_t room);
 
 // Holds clang.LaunchVersions from the first call into Go.
 extern uint32_t ferry_launch_versions;

@@ -17,6 +17,7 @@ static _Atomic bool go_has_tool;
 
 static int start_tool(void *lookup, int initial_device, void *data) {
   tools_lookup = lookup;
+  ferry_marks_calls = true;  // a tool may unwind the stack from a callback
   return 1;
 }
 
@@ -58,6 +59,7 @@ static void start(void) {
   if (is_polled && !tools_lookup && !omp_get_cancellation() && !libomp_defers)
     ferry_take_over_nowait(!ferry_is_sanitized);
   ferry_libomp_has_started = true;
+  if (ferry_is_set("_FERRY_CHECK_DIR") || ferry_is_set("_FERRY_PROFILE_DIR")) ferry_keep_stacks();
   // MPI_Init, for one, takes the signals that have no handler yet.
   if (ferry_is_set("_FERRY_CHECK_DIR")) ferry_catch_signals(true);
   if (ferry_is_set("_FERRY_PROFILE_DIR") || ferry_is_set("LIBOMPTARGET_PROFILE")) ferry_catch_signals(false);

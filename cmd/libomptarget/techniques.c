@@ -11,7 +11,7 @@ __attribute__((constructor)) static void answer_ferry_info(void) {
   if (!getenv("_FERRY_LIST_TECHNIQUES")) return;
   __tgt_rtl_init();
   ferry_enter();
-  ferry_is_sanitized = true;  // so that the trial of that has something to see
+  ferry_marks_calls = true;  // so that the trial of that has something to see
   ferryListTechniques(ferry_reads_dependences());
   _exit(0);
 }

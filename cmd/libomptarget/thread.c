@@ -74,7 +74,7 @@ uintptr_t ferry_call_tool(uintptr_t function, const uint64_t *args, size_t count
   struct ferry_thread *thread = ferry_enter();
   step_inside(thread, true);
   ferry_order_with_go();
-  uintptr_t result = ferry_call_words(function, args, count);
+  uintptr_t result = ferry_call_past_go(function, (uintptr_t)args, count, ferry_call_words);
   ferry_order_with_go();
   ferry_self = thread;
   return result;

@@ -76,7 +76,7 @@ func (im *programsImage) importFrom(libraries []*programsImage, name string) uin
 			if im.traits |= library.traits; !slices.Contains(im.imports, devices.Image(library)) {
 				im.imports = append(im.imports, library)
 			}
-			return library.Image.(interface{ base() uintptr }).base() + uintptr(offset)
+			return library.Base() + uintptr(offset)
 		}
 	}
 	return 0
@@ -89,6 +89,8 @@ func (im *programsImage) Variable(name string) (devices.Addr, error) {
 	}
 	return im.Image.Variable(name)
 }
+
+func (im *programsImage) Base() uintptr { return im.Image.(interface{ base() uintptr }).base() }
 
 func (im *programsImage) Imports() []devices.Image { return im.imports }
 

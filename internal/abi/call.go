@@ -66,6 +66,7 @@ type Call struct {
 	Maps     Maps
 	// Deferral, if not 0, is a nowait directive that may end after the call.
 	Deferral uintptr
+	MetAt    uintptr // see Caller
 
 	// The shim has run the mappers. Row i's components end at ComponentEnds[i].
 	Components, ComponentEnds uintptr
@@ -84,6 +85,12 @@ type Call struct {
 	// If Latch is not 0, swapping the word there from Latched to 0 ends the region, and Finish is only for a swap that fails.
 	Latch   uintptr
 	Latched uint64
+}
+
+// A Caller is where a routine was called. It lies in the frame of the entry point, and mirrors struct ferry_caller.
+type Caller struct {
+	Address uintptr // the entry point's return address
+	MetAt   uintptr // if not 0, the work was deferred, and this stands for the stack at which it was met
 }
 
 // DropRuntimeRow leaves out the row that only holds the place of the runtime's argument.

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"unsafe"
 
-	"github.com/ferry/ferry/internal/abi"
 	"github.com/ferry/ferry/internal/construct"
 	"github.com/ferry/ferry/internal/engine/deep"
+	"github.com/ferry/ferry/internal/tools/event"
 	"github.com/ferry/ferry/mapping"
 	"github.com/ferry/ferry/queue"
 )
@@ -51,7 +51,7 @@ func (c *call) prepare(d *Device, op *opHeader, maps []Map) error {
 }
 
 // prepareExit turns a Data region's entry into its exit.
-func (c *call) prepareExit(bodyFailed bool, at *abi.Location) {
+func (c *call) prepareExit(bodyFailed bool, at *event.GoCall) {
 	c.Reset(mapping.ExitData, c.device.core.Device, c, c.device.runtime.options.UnifiedMemory)
 	c.kind, c.endsData, c.bodyFailed = mapping.ExitData, true, bodyFailed
 	c.observe(at)

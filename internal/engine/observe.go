@@ -4,12 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"reflect"
-	"runtime"
-	"strings"
 	"sync/atomic"
 
-	"github.com/ferry/ferry/internal/abi"
 	"github.com/ferry/ferry/internal/tools/check"
 	"github.com/ferry/ferry/internal/tools/event"
 	"github.com/ferry/ferry/internal/tools/profile"
@@ -63,31 +59,20 @@ func (o *observers) finish(devices []*Device) error {
 	return errors.Join(errs...)
 }
 
-// isOwnMethod reports whether a function is a method of this package, or of the API that is in front of it.
-func isOwnMethod(function string) bool {
-	engine := reflect.TypeFor[Op]().PkgPath()
-	return strings.HasPrefix(function, engine+".(*") || strings.HasPrefix(function, strings.TrimSuffix(engine, "/internal/engine")+".(*")
-}
-
-// locate returns the line that gave an operation to a Device or a Stream, if there is an observer.
-func (o *observers) locate() *abi.Location {
+// locate returns the calls that gave an operation to a Device or a Stream, if there is an observer.
+func (o *observers) locate() *event.GoCall {
 	if o.all == nil {
 		return nil
 	}
-	var callers [8]uintptr
-	for frames := runtime.CallersFrames(callers[:runtime.Callers(2, callers[:])]); ; {
-		if frame, more := frames.Next(); !more || !isOwnMethod(frame.Function) {
-			return &abi.Location{File: frame.File, Line: frame.Line}
-		}
-	}
+	return event.GoCaller()
 }
 
 // observe makes a call report to the observers, if there are any. Goroutines have no names, so each call's buffers are a track.
-func (c *call) observe(at *abi.Location) {
+func (c *call) observe(at *event.GoCall) {
 	if o := &c.device.runtime.observers; at != nil {
 		if c.track == 0 {
 			c.track = int(o.tracks.Add(1))
 		}
-		c.Site = &event.Site{Observers: o.all, Location: *at, Thread: c.track, Device: c.device.core.Number}
+		c.Site = &event.Site{Observers: o.all, Location: at.Location, Stack: &at.Stack, Thread: c.track, Device: c.device.core.Number}
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/ferry/ferry/internal/abi"
+	"github.com/ferry/ferry/internal/tools/event"
 	"github.com/ferry/ferry/mapping"
 )
 
@@ -25,7 +25,7 @@ type opHeader struct {
 	kind   mapping.Directive
 	kernel *Kernel
 	shape  shape
-	at     *abi.Location // set when it is given, if there is an observer
+	at     *event.GoCall // set when it is given, if there is an observer
 	// staged begins an operation that is not a single construct.
 	staged func(t *task) (*stage, error)
 }

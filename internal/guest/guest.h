@@ -20,6 +20,11 @@ void ferry_restore_limits(void);
 // Reads the environment as it was at the first call.
 const char *ferry_getenv(const char *name);
 
+// While this is true, each call into Go leaves a mark for ferry_call_past_go.
+extern bool ferry_marks_calls;
+// Calls function(a, b, c) for Go code. To an unwinder the call comes from the C code that has called Go on this thread.
+uintptr_t ferry_call_past_go(uintptr_t a, uintptr_t b, uintptr_t c, void *function);
+
 // Runs work with the dynamic loader's lock held.
 void ferry_with_loader_lock(void (*work)(uintptr_t), uintptr_t argument);
 

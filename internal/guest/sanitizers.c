@@ -29,6 +29,7 @@ bool ferry_has_compiled_sanitizer(void) { return __lsan_register_root_region || 
 __attribute__((constructor(101))) static void find_sanitizer(void) {
   // Of valgrind's tools, only memcheck answers this. Its profilers should see ferry as it is.
   ferry_is_sanitized = ferry_has_compiled_sanitizer() || ask_valgrind(FORBID, 0, 0);
+  ferry_marks_calls = ferry_is_sanitized;
 }
 
 bool ferry_races_are_watched(void) { return __tsan_init; }
@@ -45,51 +46,11 @@ void ferry_order_with_go(void) {
   if (__tsan_init) __tsan_acquire(&lock), __tsan_release(&lock);
 }
 
-// That of the thread's latest call into Go. Unwinders cannot get through Go's frames to it.
-static FERRY_THREAD_LOCAL void *entry_frame;
-
-bool ferry_is_in_sight(void) { return entry_frame; }
-
-void __real_crosscall2(void (*function)(void *), void *arguments, int size, size_t context);
-
-__attribute__((noinline)) static void enter_in_sight(void (*function)(void *), void *arguments, int size,
-                                                     size_t context) {
-  void *outer = entry_frame;
-  entry_frame = __builtin_frame_address(0);
-  ferry_order_with_go();
-  __real_crosscall2(function, arguments, size, context);
-  ferry_order_with_go();
-  entry_frame = outer;
-}
-
-// The linker sends every call of an exported Go function here.
-void __wrap_crosscall2(void (*function)(void *), void *arguments, int size, size_t context) {
-  (ferry_is_sanitized ? enter_in_sight : __real_crosscall2)(function, arguments, size, context);
-}
-
-// Calls function(a, b, c) as if from the given frame, so that a report's stack leads to the directive.
-void *ferry_call_from_frame(uintptr_t a, uintptr_t b, uintptr_t c, void *function, void *frame);
-__asm__(
-    "  .text\n"
-    "  .type ferry_call_from_frame, @function\n"
-    "ferry_call_from_frame:\n"
-    "  .cfi_startproc\n"
-    "  push %rbp\n"
-    "  mov %r8, %rbp\n"
-    "  .cfi_def_cfa %rbp, 16\n"
-    "  .cfi_offset %rbp, -16\n"
-    "  call *%rcx\n"
-    "  pop %rbp\n"
-    "  .cfi_def_cfa %rsp, 8\n"
-    "  ret\n"
-    "  .cfi_endproc\n"
-    "  .size ferry_call_from_frame, .-ferry_call_from_frame\n");
-
 static uintptr_t call_in_sight(void *function, uintptr_t a, uintptr_t b, uintptr_t c) {
   ferry_order_with_go();
-  void *result = ferry_call_from_frame(a, b, c, function, entry_frame ? entry_frame : __builtin_frame_address(0));
+  uintptr_t result = ferry_call_past_go(a, b, c, function);
   ferry_order_with_go();
-  return (uintptr_t)result;
+  return result;
 }
 
 uintptr_t ferry_watched_alloc(size_t size, size_t align) {

@@ -9,6 +9,7 @@ import (
 	"github.com/ferry/ferry/actors"
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/platform"
+	"github.com/ferry/ferry/internal/tools/event"
 	"github.com/ferry/ferry/mapping"
 )
 
@@ -34,6 +35,9 @@ func (l *loader) Load(contents []byte) (devices.Image, error) {
 	loaded, err := l.load(p)
 	if err != nil {
 		return nil, err
+	}
+	if resident, ok := loaded.(platform.Resident); ok {
+		event.NoteImage(resident.Base(), p.Image)
 	}
 	im := &image{Image: loaded, loader: l}
 	im.borrowSymbols(p)

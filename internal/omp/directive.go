@@ -142,7 +142,8 @@ func (d *directive) setShape(call *abi.Call) {
 }
 
 func (d *directive) observe(call *abi.Call) {
-	if d.Site = d.runtime.site(Caller{call.Thread, call.Caller}, "", d.device); d.Site != nil {
+	caller := Caller{call.Thread, uintptr(unsafe.Pointer(call)), abi.Caller{Address: call.Caller, MetAt: call.MetAt}}
+	if d.Site = d.runtime.site(caller, "", d.device); d.Site != nil {
 		d.Site.Location, d.Site.Nowait = abi.ReadLocation(call.Ident), call.Nowait != 0
 		if d.setShape(call); call.Directive == abi.Target {
 			d.Site.Driver = d.kernel.Driver()

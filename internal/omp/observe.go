@@ -3,14 +3,16 @@ package omp
 import (
 	"slices"
 
+	"github.com/ferry/ferry/internal/abi"
 	"github.com/ferry/ferry/internal/offload"
 	"github.com/ferry/ferry/internal/tools/event"
 )
 
 // A Caller is the thread and the place from which the program called.
 type Caller struct {
-	Thread  uint64
-	Address uintptr
+	Thread uint64
+	Frame  uintptr // an address in the entry point's frame, or 0 for the runtime's own work
+	abi.Caller
 }
 
 // SetObserver adds or removes an observer.
@@ -56,6 +58,9 @@ func (r *Runtime) site(caller Caller, routine string, d *offload.Device) *event.
 	site := &event.Site{
 		Observers: *observers, Action: event.Routine, Routine: routine, Caller: caller.Address, Thread: int(caller.Thread),
 		Device: r.DeviceCount(), Host: r.DeviceCount(),
+	}
+	if r.keepsStacks && caller.Frame != 0 {
+		site.Stack = r.stackOf(caller)
 	}
 	if d != nil {
 		site.Device, site.Info, site.Table = d.Number, d.Info(), d.Table()

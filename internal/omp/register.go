@@ -12,6 +12,7 @@ import (
 	"github.com/ferry/ferry/internal/abi/clang"
 	"github.com/ferry/ferry/internal/offload"
 	"github.com/ferry/ferry/internal/platform"
+	"github.com/ferry/ferry/internal/tools/event"
 	"github.com/ferry/ferry/mapping"
 )
 
@@ -147,6 +148,7 @@ func (r *Runtime) Unregister(descriptor uintptr, exiting bool) {
 	})
 	wasLast := r.devices.Unregister(descriptor, exiting)
 	r.origins.Clear() // the next library may put other names at these addresses
+	event.NoteClosing()
 	if r.closings.Add(1); wasLast {
 		r.recorder.Write(exiting)
 	}

@@ -49,6 +49,7 @@ type Shim struct {
 	WithLoaderLock func(work func())
 	FileAt         func(address uintptr) InFile
 	NewThread      func()
+	Unwind         event.Unwinder
 	Signals        recorder.Signals
 	// Go starts a goroutine that may touch the program's memory.
 	Go func(run func())
@@ -67,11 +68,12 @@ type InFile struct {
 
 // A Runtime serves one process.
 type Runtime struct {
-	settings  settings.Settings
-	shim      Shim
-	platforms *platform.Set
-	info      *info.Log
-	recorder  *recorder.Recorder
+	settings    settings.Settings
+	shim        Shim
+	platforms   *platform.Set
+	info        *info.Log
+	recorder    *recorder.Recorder
+	keepsStacks bool
 
 	// Constructs read these, and only registration and new threads write them.
 	devices   offload.Registry
@@ -116,6 +118,7 @@ func New(shim Shim) *Runtime {
 			r.warn(setting.Err)
 		}
 	}
+	r.startStacks()
 	r.SetInfo(uint32(r.settings.Info))
 	r.recorder = recorder.Start(recorder.Process{Getenv: shim.Getenv, Timeline: r.settings.Timeline, Signals: shim.Signals, Go: shim.Go, Warn: r.warn})
 	for _, observer := range r.recorder.Observers {

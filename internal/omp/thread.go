@@ -7,6 +7,7 @@ import (
 	"github.com/ferry/ferry/internal/construct"
 	"github.com/ferry/ferry/internal/offload"
 	"github.com/ferry/ferry/internal/platform"
+	"github.com/ferry/ferry/internal/tools/event"
 	"github.com/ferry/ferry/mapping"
 )
 
@@ -16,6 +17,7 @@ import (
 type thread struct {
 	offload.Thread
 	directives []*directive // by abi.Call.Depth
+	stacks     event.ThreadStacks
 }
 
 func (r *Runtime) thread(number uint64) *thread {

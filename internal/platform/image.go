@@ -26,6 +26,12 @@ type Linked interface {
 	Imports() []devices.Image
 }
 
+// Resident is an extra of an image that is loaded in the host's memory.
+type Resident interface {
+	// Base returns where its first byte is.
+	Base() uintptr
+}
+
 // A HostKernel is what a loaded image returns for a kernel that runs on the thread that met
 // the region. The shim calls it, so that it has that thread's stack, and a crash in it looks like any other.
 type HostKernel struct {

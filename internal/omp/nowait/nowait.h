@@ -12,6 +12,9 @@ void ferry_take_over_nowait(bool may_read_records);
 // Reports whether it reads them, which takes a trial on the calling thread.
 bool ferry_reads_dependences(void);
 
+// Unless null, it is called where each directive is met.
+extern uintptr_t (*ferry_stack_here)(void *caller);
+
 // Returns what a program calls in place of one of libomp's tasking routines, or null.
 const void *ferry_tasking_routine(const char *name);
 
@@ -25,6 +28,7 @@ int32_t ferry_submit_task(void *ident, int32_t thread, struct task *, int32_t co
 struct ferry_attempt {
   // Unless the thread is in place, it may hand the directive to a stream, whose future then calls ferry_end_deferral.
   uintptr_t deferral;
+  uintptr_t met_at;  // what ferry_stack_here returned where the directive was met, or 0
   bool is_in_place;  // on the program's own thread
   bool has_reached_device, is_handed_over;
 };

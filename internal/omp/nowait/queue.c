@@ -87,6 +87,7 @@ void *ferry_reduction_item(int32_t thread, void *group, void *item) {
 static void call_entry(struct directive *directive, int32_t thread, struct ferry_attempt *attempt) {
   struct ferry_attempt *outer = ferry_attempt;
   ferry_attempt = attempt;
+  attempt->met_at = directive->met_at;
   directive->began = ferry_now();
   directive->entry(thread, directive->task);
   ferry_attempt = outer;

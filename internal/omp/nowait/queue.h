@@ -60,6 +60,7 @@ struct directive {
   struct anchor *anchor;       // null if it has no dependences
   struct directive *follower;  // the next with the same anchor
   uint64_t number, began;
+  uintptr_t met_at;
   int device;
   _Atomic int runners;  // a worker, and the stream that it may hand over to
   bool has_run;

@@ -4,6 +4,7 @@
 #include "queue.h"
 
 bool ferry_has_taken_over, ferry_may_read_records;
+uintptr_t (*ferry_stack_here)(void *caller);
 
 static void give_back_in_child(void) { ferry_has_taken_over &= !ferry_has_had_work(); }
 
@@ -24,6 +25,7 @@ struct task *ferry_new_directive(void *ident, int32_t thread, int32_t flags, siz
   directive->task = task, directive->entry = entry, directive->site = ferry_site_of((uintptr_t)entry);
   directive->batch = NULL, directive->anchor = NULL, directive->follower = NULL, directive->has_run = false;
   directive->device = omp_get_default_device();
+  directive->met_at = ferry_stack_here ? ferry_stack_here(__builtin_return_address(0)) : 0;
   task->shareds = directive + 1;
   return task;
 }
