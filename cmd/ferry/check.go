@@ -3,19 +3,20 @@ package main
 import (
 	"errors"
 	"fmt"
-	"slices"
+	"os"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/ferry/ferry/internal/settings"
 	"github.com/ferry/ferry/internal/tools/findings"
+	"github.com/ferry/ferry/internal/tools/report/stored"
 )
 
 // A checkRun is one use of ferry check.
 type checkRun struct {
 	launch
-	rules    []string
+	judge    judge
 	memory   string
 	thorough bool
 }
@@ -23,30 +24,23 @@ type checkRun struct {
 func checkCommand() *cobra.Command {
 	var c checkRun
 	command := &cobra.Command{
-		Use:     "check [flags] [--] PROGRAM [ARGS...]",
-		Short:   "Find mistakes in how a program maps its data",
-		Long:    "Find mistakes in how a program maps its data. The exit status is 1 if there is one, and otherwise the program's.",
-		Example: "  ferry check ./app\n  ferry check --ignore leak --ignore solver.c:120 --memory 16GiB --json check.json ./app",
-		Args:    needsProgram,
-		RunE:    func(_ *cobra.Command, args []string) error { return c.run(args) },
+		Use:   "check [flags] [--] PROGRAM [ARGS...]",
+		Short: "Find mistakes in how a program maps its data",
+		Long:  "Find mistakes in how a program maps its data. The exit status is 1 if there is one, and otherwise the program's.",
+		Example: "  ferry check ./app\n  ferry check --ignore leak --ignore solver.c:120 --memory 16GiB --json check.json ./app\n" +
+			"  ferry check --suppressions ferry.supp --fail-on no-offload --error-exitcode 42 --sarif check.sarif ./app",
+		Args: needsProgram,
+		RunE: func(_ *cobra.Command, args []string) error { return c.run(args) },
 	}
 	c.addFlags(command, true)
+	c.judge.addFlags(command)
 	f := command.Flags()
-	f.StringSliceVar(&c.rules, "ignore", nil, "silence a kind of finding, a FILE:LINE, or notes")
 	f.StringVar(&c.memory, "memory", "", "give each host device only this much memory, such as 16GiB")
 	f.BoolVar(&c.thorough, "thorough", false, "check everything, however long it takes")
 	return command
 }
 
 func (c *checkRun) run(args []string) error {
-	var silenced []func(*findings.Finding) bool
-	for _, rule := range c.rules {
-		silences, err := findings.ParseRule(rule)
-		if err != nil {
-			return fmt.Errorf("--ignore: %w", err)
-		}
-		silenced = append(silenced, silences)
-	}
 	if c.memory != "" {
 		limit, err := humanize.ParseBytes(c.memory)
 		if err != nil || limit == 0 {
@@ -60,17 +54,33 @@ func (c *checkRun) run(args []string) error {
 	if err := c.prepare(); err != nil {
 		return err
 	}
+	if err := c.judge.prepare(c.rank, c.json); err != nil {
+		return err
+	}
 	report, outcome := c.collect(args)
 	if report == nil {
 		return outcome
-	} else if report.Processes == nil {
-		return errors.Join(outcome, fmt.Errorf("no region reached a device: %w.\n%s", errNoReport, findings.NoRegionCauses))
-	}
-	for _, silences := range silenced {
-		report.Findings = slices.DeleteFunc(report.Findings, silences)
 	}
 	report.Rank = c.rank
-	return errors.Join(c.publish(report), verdict(report), outcome)
+	c.judge.suppressions.Apply(report)
+	if report.Processes == nil {
+		return c.concludeWithoutReport(report, outcome)
+	}
+	return errors.Join(c.publish(report), c.judge.conclude(report, outcome), outcome)
+}
+
+// concludeWithoutReport prints no count of findings, which would look like a pass. It does write the files, so that older ones do not stay.
+func (c *checkRun) concludeWithoutReport(empty *findings.Report, outcome error) (err error) {
+	missing := fmt.Errorf("no region reached a device: %w.\n%s", errNoReport, findings.NoRegionCauses)
+	if c.judge.policy.NeedsReport() {
+		outcome = errors.Join(outcome, missing)
+	} else {
+		fmt.Fprintln(os.Stderr, "ferry: warning:", missing)
+	}
+	if c.json != "" {
+		err = stored.Write(c.json, empty)
+	}
+	return errors.Join(err, c.judge.conclude(empty, outcome), outcome)
 }
 
 // collect returns the sum of the reports of the program's processes, or nil after an error of its own, and how the program ended.
@@ -101,11 +111,4 @@ func (c *checkRun) collect(args []string) (*findings.Report, error) {
 		sum.Merge(&findings.Report{Coverage: new(findings.Coverage)})
 	}
 	return sum, outcome
-}
-
-func verdict(report *findings.Report) error {
-	if report.Mistakes() > 0 {
-		return &exitError{1, errors.New("the check failed")}
-	}
-	return nil
 }

@@ -73,16 +73,22 @@ func (l *launch) prepare(files ...*string) (err error) {
 			continue
 		}
 		*path = mpi.FileOf(*path, l.rank)
-		file, err := os.OpenFile(*path, os.O_WRONLY|os.O_CREATE, 0o666)
-		if err != nil {
+		if err := checkWritable(*path); err != nil {
 			return err
 		}
-		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && info.Size() == 0 {
-			_ = os.Remove(*path)
-		}
-		_ = file.Close()
 	}
 	return nil
+}
+
+func checkWritable(path string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o666)
+	if err != nil {
+		return err
+	}
+	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && info.Size() == 0 {
+		_ = os.Remove(path)
+	}
+	return file.Close()
 }
 
 func (l *launch) environment(program string) []string {

@@ -57,13 +57,18 @@ func merge[R any, P mergeable[R]](paths []string, header stored.Header) (sum P, 
 }
 
 func reportCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:     "report FILE...",
+	var j judge
+	command := &cobra.Command{
+		Use:     "report [flags] FILE...",
 		Short:   "Merge the JSON reports of check, profile or trace, such as those of MPI ranks",
-		Example: "  mpirun -n 4 ferry profile --json run.json ./app\n  ferry report run.*.json",
+		Example: "  mpirun -n 4 ferry profile --json run.json ./app\n  ferry report run.*.json\n  ferry report --junit check.xml check.*.json",
 		Args:    cobra.MinimumNArgs(1),
-		RunE:    func(command *cobra.Command, paths []string) error { return printMerged(command.OutOrStdout(), paths) },
+		RunE: func(command *cobra.Command, paths []string) error {
+			return printMerged(command.OutOrStdout(), paths, &j)
+		},
 	}
+	j.addFlags(command)
+	return command
 }
 
 // A rank is one file's line in the table of ranks.
@@ -73,18 +78,17 @@ type rank struct {
 	cells  string
 }
 
-func printMerged(out io.Writer, paths []string) error {
+func printMerged(out io.Writer, paths []string, j *judge) error {
 	first, err := stored.Open(paths[0])
 	if err != nil {
 		return err
 	}
+	if first.Kind != findings.Header.Kind && j.isAsked() {
+		return fmt.Errorf("%s is a report of %q, and the options about findings need those of check", paths[0], first.Kind)
+	}
 	switch first.Kind {
 	case findings.Header.Kind:
-		sum, err := printRanks(out, paths, findings.Header, "findings", func(r *findings.Report) rank { return rank{r.Header, 0, fmt.Sprint(r.Mistakes())} })
-		if err != nil {
-			return err
-		}
-		return verdict(sum)
+		return printChecks(out, paths, j)
 	case profile.Header.Kind:
 		_, err = printRanks(out, paths, profile.Header, "directives\ttime\tkernels\ttransfers\tbytes", func(r *profile.Report) rank {
 			all, kernels, transfers := r.Totals()
@@ -105,7 +109,34 @@ func printMerged(out io.Writer, paths []string) error {
 	return err
 }
 
+func printChecks(out io.Writer, paths []string, j *judge) error {
+	if err := j.prepare(nil, ""); err != nil {
+		return err
+	}
+	sum, err := tabulateRanks(out, paths, findings.Header, "findings", func(r *findings.Report) rank {
+		j.suppressions.Apply(r)
+		if r.RanNoRegion() {
+			return rank{r.Header, 0, fmt.Sprint(r.Mistakes(), " (no region reached a device)")}
+		}
+		return rank{r.Header, 0, fmt.Sprint(r.Mistakes())}
+	})
+	if err != nil {
+		return err
+	}
+	j.suppressions.Apply(sum)
+	return errors.Join(sum.WriteText(out), j.conclude(sum, nil))
+}
+
 func printRanks[R any, P mergeable[R]](out io.Writer, paths []string, header stored.Header, columns string, describe func(P) rank) (P, error) {
+	sum, err := tabulateRanks(out, paths, header, columns, describe)
+	if err != nil {
+		return nil, err
+	}
+	return sum, sum.WriteText(out)
+}
+
+// tabulateRanks writes a line for each file, and returns their sum.
+func tabulateRanks[R any, P mergeable[R]](out io.Writer, paths []string, header stored.Header, columns string, describe func(P) rank) (P, error) {
 	sum, parts, err := merge[R, P](paths, header)
 	if err != nil {
 		return nil, err
@@ -133,5 +164,5 @@ func printRanks[R any, P mergeable[R]](out io.Writer, paths []string, header sto
 	if total > 0 && len(ranks) > 1 {
 		fmt.Fprintf(&text, "Imbalance: rank %d takes %.2f times the mean.\n", *busiest.header.Rank, float64(busiest.load)*float64(len(ranks))/total)
 	}
-	return sum, errors.Join(units.WriteColumns(out, text.String()+"\n"), sum.WriteText(out))
+	return sum, units.WriteColumns(out, text.String()+"\n")
 }

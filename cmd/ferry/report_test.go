@@ -12,20 +12,22 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
+func newJudge() *judge { return &judge{exitCode: usualExitCode} }
+
 // The files in testdata are of each version of each format. Every later release must read them.
 func TestStoredReportsOpen(t *testing.T) {
 	for name, want := range map[string]string{"check": "error: leak: field", "profile": "duplicate upload of field", "trace": "lock hold"} {
 		var text strings.Builder
-		err := printMerged(&text, []string{"testdata/" + name + "-1.json"})
+		err := printMerged(&text, []string{"testdata/" + name + "-1.json"}, newJudge())
 		assert.Equal(t, name == "check", err != nil, err)
 		assert.Contains(t, text.String(), want)
 	}
-	require.ErrorContains(t, printMerged(io.Discard, []string{"testdata/check-1.json", "testdata/trace-1.json"}), `a report of "trace", not of check`)
+	require.ErrorContains(t, printMerged(io.Discard, []string{"testdata/check-1.json", "testdata/trace-1.json"}, newJudge()), `a report of "trace", not of check`)
 }
 
 func TestBothVersionsOfACheckMerge(t *testing.T) {
 	var text strings.Builder
-	require.Error(t, printMerged(&text, []string{"testdata/check-1.json", "testdata/check-2.json"}))
+	require.Error(t, printMerged(&text, []string{"testdata/check-1.json", "testdata/check-2.json"}, newJudge()))
 	assert.Regexp(t, `(?s)error: leak: field.*error: stale: u.*solver.c:80 in main.*Consequences.*Checked 6 directives.*version 1.*findings: 3,`, text.String())
 }
 
@@ -39,13 +41,14 @@ func FuzzStoredReports(f *testing.F) {
 	}
 	f.Add([]byte(`{"kind":"trace","version":1,"sites":[null,{"name":"\u001b","histogram":{"-5":1,"99999":1}}]}`))
 	f.Add([]byte(`{"kind":"check","version":1,"findings":[null,{}]}`))
+	f.Add([]byte(`{"kind":"check","version":2,"findings":[{"consequences":[null,{}]}],"suppressed":[null],"processes":[{"program":"\u001b"},{}]}`))
 	f.Add([]byte(`{"kind":"profile","version":2}`))
 	f.Add([]byte(`{"kind":"profile","version":1,"peakBytes":{"\u001b":1}}`))
 	f.Fuzz(func(t *testing.T, contents []byte) {
 		path := filepath.Join(t.TempDir(), "report.json")
 		require.NoError(t, os.WriteFile(path, contents, 0o600))
 		var text strings.Builder
-		err := printMerged(&text, []string{path})
+		err := printMerged(&text, []string{path}, newJudge())
 		if err == nil {
 			assert.NotEmpty(t, text.String())
 		}

@@ -33,8 +33,9 @@ func (r *Report) Merge(other *Report) {
 		r.Header, r.merged = Header, map[mergeKey]*Finding{}
 		r.Findings = []*Finding{} // JSON has a list, not null
 	}
-	other.Findings = withoutNulls(other.Findings)
+	other.Findings, other.Suppressed = withoutNulls(other.Findings), withoutNulls(other.Suppressed)
 	r.mergeList(&r.Findings, other.Findings, other)
+	r.mergeList(&r.Suppressed, other.Suppressed, other)
 	r.Processes = append(r.Processes, other.Processes...)
 	r.Unchecked = append(r.Unchecked, other.Unchecked...)
 	if other.Coverage != nil {
@@ -61,7 +62,8 @@ func (r *Report) mergeList(into *[]*Finding, list []*Finding, from *Report) {
 		}
 		sum.Count += f.Count
 		sum.addOrigin(f, from)
-		r.mergeList(&sum.Consequences, withoutNulls(f.Consequences), from)
+		f.Consequences = withoutNulls(f.Consequences)
+		r.mergeList(&sum.Consequences, f.Consequences, from)
 	}
 }
 

@@ -2,7 +2,9 @@
 package findings
 
 import (
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/ferry/ferry/internal/tools/event"
 	"github.com/ferry/ferry/internal/tools/report/stored"
@@ -18,6 +20,9 @@ type Report struct {
 	Unchecked []string   `json:"unchecked,omitempty"` // what could not be checked, and why
 	Coverage  *Coverage  `json:"coverage,omitempty"`  // nil in version 1
 	Processes []Process  `json:"processes,omitempty"`
+
+	Suppressed  []*Finding `json:"suppressed,omitempty"`
+	UnusedRules []string   `json:"unusedRules,omitempty"` // the file and line of each; Merge drops them, as another rank may need the rule
 
 	merged map[mergeKey]*Finding
 }
@@ -80,9 +85,22 @@ func (r *Report) RanNoRegion() bool {
 	return r.Coverage != nil && r.Coverage.Launches == 0 && !slices.Contains(r.Unchecked, uncounted)
 }
 
-func (f *Finding) severity() string {
-	if f.IsNote {
+func (r *Report) hasSkipped() bool {
+	return len(r.Unchecked) > 0 || r.Coverage != nil && len(r.Coverage.Skipped) > 0
+}
+
+func (f *Finding) severity() string { return severityOf(f.IsNote) }
+
+func severityOf(isNote bool) string {
+	if isNote {
 		return "note"
 	}
 	return "error"
 }
+
+// usualSpelling lets a user write a kind or a keyword in capitals, or with underscores.
+func usualSpelling(word string) string {
+	return strings.ReplaceAll(strings.ToLower(strings.TrimSpace(word)), "_", "-")
+}
+
+func allKinds() string { return strings.Join(slices.Sorted(maps.Keys(Repairs)), ", ") }

@@ -19,7 +19,7 @@ import (
 const (
 	shownFrames       = 10
 	shownConsequences = 5
-	shownProcesses    = 4
+	shownNames        = 4
 )
 
 // NoRegionCauses lists the usual reasons why a program runs no region on a device.
@@ -64,12 +64,18 @@ func (r *Report) errorsThenNotes() (sorted []*Finding) {
 // summary is the end of the text: what the counts in its last line are worth.
 func (r *Report) summary() string {
 	var p page
+	if len(r.Suppressed) > 0 {
+		p.line("Suppressed %s.", count(len(r.Suppressed), "finding"))
+	}
+	if len(r.UnusedRules) > 0 {
+		p.line("%s matched nothing: %s.", count(len(r.UnusedRules), "suppression rule"), someOf(r.UnusedRules))
+	}
 	if c := r.Coverage; c != nil {
 		checked := fmt.Sprintf("Checked %s, %s and %s", count(c.Directives, "directive"), count(c.Launches, "launch"), units.Bytes(c.Bytes))
 		if len(r.Processes) > 1 {
 			checked += " in " + count(len(r.Processes), "process")
 		}
-		if len(c.Skipped) == 0 && len(r.Unchecked) == 0 && c.Launches > 0 {
+		if !r.hasSkipped() && c.Launches > 0 {
 			checked += ", and skipped nothing"
 		}
 		p.line("%s.", checked)
@@ -99,7 +105,7 @@ func (f *Finding) Text(namesProcesses bool) string {
 	var p page
 	p.line("%s", f.headline())
 	if namesProcesses && len(f.Processes) > 0 {
-		p.line("  In %s", nameProcesses(f.Processes))
+		p.line("  In %s", someOf(f.Processes))
 	}
 	for _, stack := range f.stacks() {
 		p.line("  %s:", stack.title)
@@ -140,10 +146,10 @@ func (p Process) String() string {
 	return fmt.Sprintf("%s (pid %d)", p.Program, p.PID)
 }
 
-func nameProcesses(all []Process) string {
+func someOf[T any](all []T) string {
 	var names []string
-	for _, p := range all[:min(len(all), shownProcesses)] {
-		names = append(names, p.String())
+	for _, one := range all[:min(len(all), shownNames)] {
+		names = append(names, fmt.Sprint(one))
 	}
 	if rest := len(all) - len(names); rest > 0 {
 		names = append(names, fmt.Sprint(rest, " more"))

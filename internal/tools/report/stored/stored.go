@@ -36,7 +36,13 @@ type File struct {
 	text []byte
 }
 
-// Open reads a file. An editor may have saved it with a byte-order mark, or as UTF-16.
+// AsUTF8 decodes what an editor may have saved with a byte-order mark, or as UTF-16.
+func AsUTF8(contents []byte) ([]byte, error) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), contents)
+	return text, err
+}
+
+// Open reads a file.
 func Open(path string) (*File, error) {
 	text, err := os.ReadFile(path)
 	if err != nil {
@@ -48,7 +54,7 @@ func Open(path string) (*File, error) {
 // Parse is Open for a file's contents.
 func Parse(path string, text []byte) (f *File, err error) {
 	f = &File{Path: path}
-	if f.text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text); err == nil {
+	if f.text, err = AsUTF8(text); err == nil {
 		err = json.Unmarshal(f.text, &f.Header)
 	}
 	if err == nil && (f.Kind == "" || f.Version < 1) {
