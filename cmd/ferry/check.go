@@ -19,6 +19,7 @@ type checkRun struct {
 	judge    judge
 	memory   string
 	thorough bool
+	gdb      debugger
 }
 
 func checkCommand() *cobra.Command {
@@ -37,6 +38,8 @@ func checkCommand() *cobra.Command {
 	f := command.Flags()
 	f.StringVar(&c.memory, "memory", "", "give each host device only this much memory, such as 16GiB")
 	f.BoolVar(&c.thorough, "thorough", false, "check everything, however long it takes")
+	f.StringVar(&c.gdb.commandLine, "gdb", "", "stop in gdb at each error; after =, give its `command`")
+	f.Lookup("gdb").NoOptDefVal = "gdb"
 	return command
 }
 
@@ -56,6 +59,12 @@ func (c *checkRun) run(args []string) error {
 	}
 	if err := c.judge.prepare(c.rank, c.json); err != nil {
 		return err
+	}
+	if c.gdb.commandLine != "" {
+		if err := c.gdb.check(); err != nil {
+			return err
+		}
+		c.gdb.stopsAt, c.env = c.judge.deservesAStop, append(c.env, settings.Debugger+"=1")
 	}
 	report, outcome := c.collect(args)
 	if report == nil {
@@ -90,6 +99,13 @@ func (c *checkRun) collect(args []string) (*findings.Report, error) {
 		return nil, err
 	}
 	defer folder.remove()
+	if c.gdb.commandLine != "" {
+		end, err := c.gdb.listen(folder)
+		if err != nil {
+			return nil, err
+		}
+		defer end()
+	}
 	program, err := c.hold(args, settings.CheckDir+"="+folder.path)
 	if err != nil {
 		return nil, err

@@ -114,6 +114,11 @@ func checkDistinct(outputs, kept []string) error {
 	return nil
 }
 
+// deservesAStop holds for an error, and for a note that fails the check, unless it is silenced.
+func (j *judge) deservesAStop(f *findings.Finding) bool {
+	return (!f.IsNote || j.policy.FailsOn(f)) && !j.suppressions.Silences(f)
+}
+
 // conclude writes the files for a report that has been through the suppressions, and returns an error if it fails the check.
 // The files mention the trouble that the program has ended with, if any.
 func (j *judge) conclude(report *findings.Report, trouble error) error {

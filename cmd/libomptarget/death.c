@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <time.h>
 
+#include "debugger.h"
 #include "shim.h"
 #include "watch.h"
 
@@ -27,7 +28,7 @@ static void on_signal(int signal, siginfo_t *info, void *context) {
     if (is_fault) fault_address = (uintptr_t)info->si_addr | !info->si_addr;
     if (signal == SIGABRT) fault_address = UINTPTR_MAX;  // recorder.Aborted
     clock_gettime(CLOCK_REALTIME, &limit);
-    limit.tv_sec += PATIENCE_SECONDS;
+    limit.tv_sec += fault_address ? ferry_note_fatal_mistake(PATIENCE_SECONDS) : PATIENCE_SECONDS;
     sem_post(&dying);
     while (sem_timedwait(&reported, &limit) && errno == EINTR) continue;
     sem_post(&reported);  // for other threads that have faulted too

@@ -18,6 +18,7 @@ const (
 	ProfileDir = "_FERRY_PROFILE_DIR"
 	MemoryCap  = "_FERRY_MEMORY_CAP"
 	Thorough   = "_FERRY_THOROUGH"
+	Debugger   = "_FERRY_DEBUGGER"
 )
 
 // Driver is the variable that --driver sets.

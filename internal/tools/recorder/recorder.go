@@ -25,6 +25,7 @@ import (
 // Signals is what the tools need of the process's signals.
 type Signals interface {
 	check.Watcher
+	Debuggee
 	// Catch arranges a call of dying before a signal ends the process, with the address of its fault, Aborted, or 0.
 	Catch(watches bool, dying func(fault uint64))
 }
@@ -106,8 +107,17 @@ func Start(process Process) *Recorder {
 func (r *Recorder) startCheck(process Process, folder folder) {
 	rank, _ := mpi.Rank(process.Getenv) // it only names the process
 	r.journal = &journal{folder: folder, process: findings.Process{Program: filepath.Base(os.Args[0]), PID: os.Getpid(), Rank: rank}, failed: r.noteFailure}
+	found := r.journal.add
+	if process.Getenv(settings.Debugger) != "" {
+		found = func(f *findings.Finding) {
+			r.journal.add(f) // first, as the user may kill the process
+			if err := offerStop(folder, process.Signals, findings.Stop{Finding: *f, Process: r.journal.process}); err != nil {
+				r.warn(fmt.Errorf("cannot stop for gdb: %w", err))
+			}
+		}
+	}
 	limit, _ := strconv.ParseUint(process.Getenv(settings.MemoryCap), 10, 64)
-	r.checker = check.New(check.Options{MemoryCap: limit, Thorough: process.Getenv(settings.Thorough) != "", Watcher: process.Signals, Found: r.journal.add})
+	r.checker = check.New(check.Options{MemoryCap: limit, Thorough: process.Getenv(settings.Thorough) != "", Watcher: process.Signals, Found: found})
 	r.journal.report = r.checker.Report
 	r.Observers = append(r.Observers, r.journal, r.checker)
 }

@@ -1,0 +1,27 @@
+// go:build linux && amd64
+
+// Holds a thread at a finding while ferry check has gdb look at it.
+#include "debugger.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "shim.h"
+
+static _Atomic pid_t dying_thread;
+
+int ferry_note_fatal_mistake(int usual_patience) {
+  enum { YEAR = 365 * 24 * 3600 };
+  dying_thread = gettid();
+  return ferry_is_set("_FERRY_DEBUGGER") ? YEAR : usual_patience;
+}
+
+pid_t ferry_thread_at_fault(void) { return dying_thread ? dying_thread : gettid(); }
+
+// Its name is in the user's backtrace.
+static void ferry_stopped_at_finding(int socket) {
+  char nothing;
+  while (read(socket, &nothing, 1) < 0 && errno == EINTR) continue;
+}
+
+void ferry_await_debugger(int socket) { ferry_call_past_go(socket, 0, 0, ferry_stopped_at_finding); }
