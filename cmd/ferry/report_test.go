@@ -28,7 +28,7 @@ func TestStoredReportsOpen(t *testing.T) {
 func TestBothVersionsOfACheckMerge(t *testing.T) {
 	var text strings.Builder
 	require.Error(t, printMerged(&text, []string{"testdata/check-1.json", "testdata/check-2.json"}, newJudge()))
-	assert.Regexp(t, `(?s)error: leak: field.*error: stale: u.*solver.c:80 in main.*Consequences.*Checked 6 directives.*version 1.*findings: 3,`, text.String())
+	assert.Regexp(t, `(?s)error: leak: field.*error: stale: u.*solver.c:80 in main.*Consequences.*Checked 6 directives, 4 launches.*version 1.*findings: 3,`, text.String())
 }
 
 func FuzzStoredReports(f *testing.F) {

@@ -19,7 +19,7 @@ const (
 
 var (
 	lineEnd = regexp.MustCompile(`\r\n?|\n`)
-	comment = regexp.MustCompile(`(^|\s)#.*`)
+	comment = regexp.MustCompile(`(^|[\s\pZ])#.*`)
 )
 
 // parseRules reads a suppression file. Files may be joined, so the header may come again.

@@ -62,7 +62,7 @@ func TestANotesRuleDoesNotHideTheErrorThatItBecomes(t *testing.T) {
 
 func TestRulesWrittenByHand(t *testing.T) {
 	for rule, matches := range map[string]bool{
-		"error: *": true, "ERROR :\tStale # known": true, "error: leak": false, "note: stale": false,
+		"error: *": true, "ERROR :\tStale # known": true, "error: stale\u00a0# pasted": true, "error: leak": false, "note: stale": false,
 		"error: *\nvariable: u[*]": true, "error: *\nvariable: u": false, "error: *\nvariable: \"u[*]\" # as it is": false, "error: *\nvariable: u*x*]": false,
 		"error: *\nfile: ./src/*.c": true, "error: *\nfile: s*r.c": true, "error: *\nfile: olver*": false,
 		"error: *\r\nline: 21\r\n": true, "error: *\rline: 22": false,

@@ -97,7 +97,14 @@ func (r *Report) summary() string {
 }
 
 func count[N int | uint64](n N, noun string) string {
-	return fmt.Sprint(n, " ", english.PluralWord(int(min(n, 2)), noun, ""))
+	switch {
+	case n == 1:
+	case strings.HasSuffix(noun, "ch"), strings.HasSuffix(noun, "s"):
+		noun += "es"
+	default:
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
 }
 
 // Text returns all that the text report says of a finding.
