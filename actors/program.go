@@ -9,6 +9,7 @@ import (
 
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/raw"
+	"github.com/ferry/ferry/internal/symbols"
 	"github.com/ferry/ferry/mapping"
 	"github.com/ferry/ferry/queue"
 	"github.com/ferry/ferry/shadow"
@@ -152,7 +153,7 @@ func (a *deviceActor) publishVariable(in *instance, symbol Symbol) error {
 	}
 	e, inserted := table.Insert(&mapping.Spec{
 		Range: symbol.Host, Base: symbol.Host.Begin, Storage: mapping.Declared,
-		Device: address, Origin: &mapping.Origin{Name: symbol.Name},
+		Device: address, Origin: &mapping.Origin{Name: symbols.Variable(symbol.Name)},
 	})
 	if !inserted {
 		return fmt.Errorf("its storage %v overlaps the mapping of %v", symbol.Host, e.Range())

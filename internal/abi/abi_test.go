@@ -22,14 +22,25 @@ func TestLocations(t *testing.T) {
 
 func TestNames(t *testing.T) {
 	for text, want := range map[string]string{
-		";a[0:n / 2];src/a.c;12;3;;": "a[0:n / 2]",
-		";s.f;a.c;12;3;;":            "s.f",
-		";s.p;<stdin>;1;1;;":         "s.p",
-		";x;odd;name.c;12;3;;":       "x",
-		";/src/a.f90;grid%u;12;3;;":  "grid%u",
-		";unknown;unknown;0;0;;":     "",
-		"":                           "",
+		";a[0:n / 2];src/a.c;12;3;;":     "a[0:n / 2]",
+		";s.f;a.c;12;3;;":                "s.f",
+		";s.p;<stdin>;1;1;;":             "s.p",
+		";x;odd;name.c;12;3;;":           "x",
+		";/src/a.f90;grid%u;12;3;;":      "grid%u",
+		";a.f90;u(1:n/2);12;3;;":         "u(1:n/2)",
+		";a.f90;g.v.implicit_map;12;3;;": "g%v",
+		";a.f90;unknown;12;3;;":          "",
+		";unknown;a.c;12;3;;":            "unknown",
+		";unknown;unknown;0;0;;":         "",
+		"":                               "",
 	} {
 		assert.Equal(t, want, ParseName(text), "%q", text)
 	}
+}
+
+func TestAFortranDirectiveHasTheFileOfItsRowsUnlessTheyDisagree(t *testing.T) {
+	own, included, module := FortranName{File: "a.f90", Line: 3}, FortranName{File: "b.inc", Line: 1}, FortranName{File: "m.mod", Line: 9}
+	assert.Equal(t, "a.f90", FortranFile([]FortranName{module, {}, own}, 9))
+	assert.Equal(t, "a.f90", FortranFile([]FortranName{included, own}, 3))
+	assert.Empty(t, FortranFile([]FortranName{included, own}, 9))
 }

@@ -53,14 +53,13 @@ func ParseLocation(text string) Location {
 // ReadName returns the variable or expression that the map name at address holds.
 func ReadName(address uintptr) string { return ParseName(raw.String(address)) }
 
-// ParseName decodes clang's ";expression;file;line;column;;", and flang's
-// ";file;variable;line;column;;". A file's name has a dot; a Fortran variable's has none.
+// ParseName decodes clang's ";expression;file;line;column;;", and flang's form.
 func ParseName(text string) string {
+	if row, isFortran := ParseFortranName(text); isFortran {
+		return Printable(row.Name)
+	}
 	head, _, _ := cutPosition(text)
 	name, _, _ := strings.Cut(head, ";")
-	if last := strings.LastIndex(head, ";"); last >= 0 && strings.Contains(head[:last], ".") && !strings.ContainsAny(head[last:], "./<") {
-		name = head[last+1:]
-	}
 	if name == "unknown" && head == "unknown;unknown" {
 		return ""
 	}

@@ -25,7 +25,7 @@ func (r *Runtime) Do(call *abi.Call) Status {
 		call.Shortcut = uintptr(unsafe.Pointer(r.thread(call.Thread).at(call.Depth, r)))
 	}
 	d := directiveOf(call)
-	d.call, d.kind, d.ident, d.caller = call, call.Directive, call.Ident, call.Caller
+	d.call, d.kind, d.written = call, call.Directive, written{call.Ident, call.Caller, call.Maps.Names, call.Maps.Count}
 	var err error
 	if d.device == nil || int64(d.device.Number) != call.Device || !d.device.IsReady() {
 		d.stream = nil
@@ -42,10 +42,10 @@ func (r *Runtime) Do(call *abi.Call) Status {
 				return d.fatal(err)
 			}
 		}
-		d.setRows(&call.Maps)
 		if r.IsObserved() {
 			d.observe(call)
 		}
+		d.setRows(&call.Maps)
 		if call.Deferral != 0 && d.handsOver(call) {
 			return HandedOver
 		}
@@ -144,7 +144,10 @@ func (d *directive) setShape(call *abi.Call) {
 func (d *directive) observe(call *abi.Call) {
 	caller := Caller{call.Thread, uintptr(unsafe.Pointer(call)), abi.Caller{Address: call.Caller, MetAt: call.MetAt}}
 	if d.Site = d.runtime.site(caller, "", d.device); d.Site != nil {
-		d.Site.Location, d.Site.Nowait = abi.ReadLocation(call.Ident), call.Nowait != 0
+		d.Site.Location, d.Site.Nowait = d.location(), call.Nowait != 0
+		if call.Maps.Names != 0 {
+			d.nameRows(call)
+		}
 		if d.setShape(call); call.Directive == abi.Target {
 			d.Site.Driver = d.kernel.Driver()
 		}

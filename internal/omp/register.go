@@ -61,12 +61,21 @@ func (r *Runtime) editFiles(change func([]file) []file) {
 	r.files.Store(new(change(slices.Clone(*r.files.Load()))))
 }
 
+// fileAt returns the file with device code that holds an address, or nil.
+func (r *Runtime) fileAt(address uintptr) *file {
+	files := *r.files.Load()
+	for i := range files {
+		if at := mapping.HostAddr(address); files[i].extent.Begin <= at && at < files[i].extent.End {
+			return &files[i]
+		}
+	}
+	return nil
+}
+
 // releaseAt returns the compiler that linked the code at an address, or nil.
 func (r *Runtime) releaseAt(code uintptr) *clang.Release {
-	for _, f := range *r.files.Load() {
-		if at := mapping.HostAddr(code); f.extent.Begin <= at && at < f.extent.End {
-			return f.release
-		}
+	if f := r.fileAt(code); f != nil {
+		return f.release
 	}
 	return nil
 }
@@ -148,6 +157,8 @@ func (r *Runtime) Unregister(descriptor uintptr, exiting bool) {
 	})
 	wasLast := r.devices.Unregister(descriptor, exiting)
 	r.origins.Clear() // the next library may put other names at these addresses
+	r.columns.Clear()
+	r.locations.Clear()
 	event.NoteClosing()
 	if r.closings.Add(1); wasLast {
 		r.recorder.Write(exiting)

@@ -24,7 +24,10 @@ func (r *Runtime) fatalf(format string, args ...any) Status {
 // fatal reports the failure of a directive. Scripts match the first words of
 // LLVM's messages, so those are kept, and what LLVM leaves out follows them.
 func (d *directive) fatal(err error) Status {
-	location := abi.ReadLocation(d.ident)
+	location := d.locate(nil)
+	if _, hasBegun := errors.AsType[*construct.Error](err); hasBegun {
+		location = d.location()
+	}
 	prefix := ""
 	if location.Known() {
 		prefix = location.String() + ": "
@@ -40,7 +43,7 @@ func (d *directive) fatal(err error) Status {
 
 // Warn implements construct.Source. A directive gets one warning, however often it runs.
 func (d *directive) Warn(err *construct.Error) {
-	location := abi.ReadLocation(d.ident)
+	location := d.location()
 	var key any = location
 	if !location.Known() {
 		key = d.caller
@@ -54,6 +57,9 @@ func (d *directive) Warn(err *construct.Error) {
 func (d *directive) explain(severity string, location abi.Location, err error) string {
 	var text strings.Builder
 	if failure, ok := errors.AsType[*construct.Error](err); ok {
+		if failure.Name == "" && failure.Range.Size() > 0 && failure.Mapped.Size() == 0 && d.names != 0 {
+			failure.Name = abi.Printable(d.nameAt(failure.Range.Begin)) // flang has left it out
+		}
 		if text.WriteString(llvmMessage(failure)); severity == "error" {
 			text.WriteString(llvmErrors(failure, d.kind))
 		}

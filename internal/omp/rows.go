@@ -35,6 +35,9 @@ func (d *directive) setRows(m *abi.Maps) {
 // AddItems implements construct.Source.
 func (d *directive) AddItems(list *mapping.List) error {
 	maps := &d.call.Maps
+	if maps.Names != 0 && d.Site == nil {
+		d.nameRows(d.call)
+	}
 	special := mapping.Type(abi.NonContiguous) | mapping.ReturnParam
 	if d.runtime.settings.AttachAlways {
 		special |= mapping.Attach
@@ -66,6 +69,9 @@ func (d *directive) addSpecial(list *mapping.List, i int, row *mapping.Row) {
 	hasMapper := d.call.Maps.HasMapper(i)
 	if hasMapper {
 		components = asRows(d.call.ComponentsOf(i))
+		if d.isFortran && d.names != 0 {
+			d.nameComponents(components)
+		}
 	}
 	if d.kind == abi.DataEnd && row.Type.Has(mapping.ReturnParam) && row.Type.Has(mapping.PtrAndObj) {
 		d.recoverBase(d.call.Maps.PlaceOf(i), row, components)

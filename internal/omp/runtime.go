@@ -84,7 +84,10 @@ type Runtime struct {
 	closings  atomic.Uint64                    // of libraries
 	observers atomic.Pointer[[]event.Observer] // nil while there is none
 
-	origins     probe.Registry[uintptr, *mapping.Origin]  // by the address of the map name
+	origins     probe.Registry[uintptr, *mapping.Origin] // by the address of the map name
+	columns     probe.Registry[uintptr, *fortranNames]   // by the address of a directive's map names
+	labels      probe.Registry[abi.FortranName, *byte]   // the map names that ferry has made
+	locations   probe.Registry[written, abi.Location]
 	warned      probe.Registry[any, struct{}]             // the directives and the refusals that have had their warning
 	interops    probe.Registry[uint64, *actors.Stream]    // by the handle in the object
 	overwritten probe.Registry[uintptr, mapping.HostAddr] // see returnAddresses
@@ -102,6 +105,9 @@ func New(shim Shim) *Runtime {
 		info:        info.NewLog(shim.Stderr),
 		interops:    probe.NewRegistry[uint64, *actors.Stream]("interop objects"),
 		origins:     probe.NewRegistry[uintptr, *mapping.Origin]("variable names"),
+		columns:     probe.NewRegistry[uintptr, *fortranNames]("variable names"),
+		labels:      probe.NewRegistry[abi.FortranName, *byte]("variable names"),
+		locations:   probe.NewRegistry[written, abi.Location]("locations"),
 		warned:      probe.NewRegistry[any, struct{}]("warnings"),
 		overwritten: probe.NewRegistry[uintptr, mapping.HostAddr]("device pointers in use"),
 	}

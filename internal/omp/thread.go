@@ -59,13 +59,13 @@ func (t *thread) newDirective(r *Runtime, memo *construct.Memo) *directive {
 // A directive is a construct together with its place in the program.
 type directive struct {
 	construct.Construct
-	runtime       *Runtime
-	thread        *thread
-	device        *offload.Device
-	stream        *actors.Stream // the thread's on that device, or nil until it is needed
-	call          *abi.Call      // valid until the shim's entry point returns
-	kind          abi.Directive
-	ident, caller uintptr
+	runtime *Runtime
+	thread  *thread
+	device  *offload.Device
+	stream  *actors.Stream // the thread's on that device, or nil until it is needed
+	call    *abi.Call      // valid until the shim's entry point returns
+	kind    abi.Directive
+	written
 
 	next      rowCursor
 	returns   []returnParam
@@ -73,6 +73,8 @@ type directive struct {
 	kernel    *offload.Kernel
 	launch    *clang.Launch
 	region    platform.Region // the kernel, if a queue launches it
+	isFortran bool            // if it has names
+	renamed   fortranNames    // room for nameByAddresses
 	lookups   lookupCache
 }
 
@@ -98,6 +100,7 @@ type lookupCache struct {
 	closings uint64
 	kernels  [64]knownKernel
 	names    [64]knownName
+	columns  [64]knownColumn
 }
 
 type knownKernel struct {
@@ -111,6 +114,12 @@ type knownKernel struct {
 type knownName struct {
 	label  uintptr
 	origin *mapping.Origin
+}
+
+type knownColumn struct {
+	address uintptr
+	count   int64
+	names   *fortranNames // nil if clang has written them
 }
 
 func slotOf(address uintptr) uint64 { return uint64(address) * 0x9e3779b97f4a7c15 >> 58 }

@@ -5,6 +5,7 @@ import (
 	"debug/dwarf"
 	"path"
 	"slices"
+	"strings"
 )
 
 // debugInfo reads each unit of compilation when an address first falls in it.
@@ -19,6 +20,7 @@ type unit struct {
 	files     []*dwarf.LineFile
 	lines     spans[position]
 	functions spans[dwarf.Offset]
+	kernels   map[string]dwarf.Offset // by their symbols; one that was inlined has no code of its own
 }
 
 type position struct {
@@ -78,12 +80,15 @@ func (d *debugInfo) walk(parent dwarf.Offset, visit func(*dwarf.Entry) bool) {
 func (d *debugInfo) unitAt(address uint64) *unit {
 	u, found := d.units.at(address)
 	if found && !u.isRead {
-		u.isRead = true
+		u.isRead, u.kernels = true, map[string]dwarf.Offset{}
 		d.readLines(u)
 		d.walk(u.entry.Offset, func(entry *dwarf.Entry) bool {
 			if entry.Tag == dwarf.TagSubprogram {
 				for _, r := range d.ranges(entry) {
 					u.functions.add(r[0], r[1], entry.Offset)
+				}
+				if name, _ := entry.Val(dwarf.AttrName).(string); strings.HasPrefix(name, kernelPrefix) {
+					u.kernels[name] = entry.Offset
 				}
 			}
 			return true

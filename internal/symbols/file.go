@@ -19,9 +19,9 @@ type Frame struct {
 
 // A File has what an ELF file tells of its code. The zero File tells nothing. It is not safe for concurrent use.
 type File struct {
-	segments  []elf.ProgHeader
-	functions spans[string]
-	debug     debugInfo
+	segments             []elf.ProgHeader
+	functions, variables spans[string]
+	debug                debugInfo
 }
 
 // Read takes all that it needs of a file, which may then be closed.
@@ -41,10 +41,13 @@ func Read(contents io.ReaderAt) (*File, error) {
 		table, _ = file.DynamicSymbols() // a stripped library still has these
 	}
 	for _, symbol := range table {
-		if elf.ST_TYPE(symbol.Info) == elf.STT_FUNC {
+		if kind := elf.ST_TYPE(symbol.Info); kind == elf.STT_FUNC {
 			f.functions.add(symbol.Value, symbol.Value+symbol.Size, symbol.Name)
+		} else if kind == elf.STT_OBJECT {
+			f.variables.add(symbol.Value, symbol.Value+symbol.Size, symbol.Name)
 		}
 	}
+	f.variables.sort()
 	f.functions.sort()
 	if data, err := file.DWARF(); err == nil {
 		f.debug.index(data)
@@ -81,6 +84,12 @@ func (f *File) Frames(address uint64) []Frame {
 		}
 	}
 	return frames
+}
+
+// VariableAt returns the name of the static variable that holds an address, or "".
+func (f *File) VariableAt(address uint64) string {
+	symbol, _ := f.variables.at(address)
+	return Variable(symbol)
 }
 
 // spans finds values by ranges of addresses, once it is sorted. Ranges that overlap must be equal.

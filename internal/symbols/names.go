@@ -4,6 +4,7 @@ package symbols
 
 import (
 	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/ianlancetaylor/demangle"
@@ -15,8 +16,10 @@ const FortranProgram = "main program"
 // Task is the name of the code that clang makes of a task, whose symbol does not say where that is.
 const Task = "OpenMP task"
 
+const kernelPrefix = "__omp_offloading_"
+
 var (
-	kernelSymbol = regexp.MustCompile(`^__omp_offloading_[0-9a-f]+_[0-9a-f]+_(.+)_l(\d+)(_\d+)?(_debug__)?$`)
+	kernelSymbol = regexp.MustCompile(`^` + kernelPrefix + `[0-9a-f]+_[0-9a-f]+_(.+)_l(\d+)(_\d+)?(_debug__)?$`)
 	// flang writes each scope as a capital that gives its kind, and its name in small letters.
 	fortranScope = regexp.MustCompile(`([A-Z])([^A-Z]*)`)
 )
@@ -44,6 +47,14 @@ func Kernel(symbol string) string {
 	}
 	function, _ := Function(symbol)
 	return function + ":" + kernel[2]
+}
+
+// KernelLine returns the line of a kernel's target region, or 0.
+func KernelLine(symbol string) (line int) {
+	if kernel := kernelSymbol.FindStringSubmatch(symbol); kernel != nil {
+		line, _ = strconv.Atoi(kernel[2])
+	}
+	return line
 }
 
 // Variable returns the name by which a map clause would know a global variable.

@@ -88,6 +88,7 @@ func NoteClosing() {
 	finding.Lock()
 	defer finding.Unlock()
 	clear(current)
+	variables.Clear()
 	closings.Add(1)
 }
 
@@ -171,20 +172,26 @@ func (s source) read() *symbols.File {
 	return new(symbols.File)
 }
 
+// fileAt returns the binary's file, and what that calls an address in memory. The caller holds reading.
+func (b *binary) fileAt(address uintptr) (*symbols.File, uint64) {
+	if files[b.source] == nil {
+		files[b.source] = b.read()
+	}
+	return files[b.source], files[b.source].Start() + uint64(address-b.begin)
+}
+
 // callsAt returns at least one call, the innermost first.
 func (b *binary) callsAt(returnAddress uintptr) []call {
 	reading.Lock()
 	defer reading.Unlock()
 	if calls := b.calls[returnAddress]; calls != nil {
 		return calls
-	} else if files[b.source] == nil {
-		files[b.source] = b.read()
 	}
-	file, offset := files[b.source], uint64(returnAddress-1-b.begin) // a return address may be on the next line
-	for _, frame := range file.Frames(file.Start() + offset) {
+	file, address := b.fileAt(returnAddress - 1) // a return address may be on the next line
+	for _, frame := range file.Frames(address) {
 		line := Line{File: frame.File, Line: frame.Line, Function: abi.Printable(frame.Function)}
 		if frame.Line == 0 {
-			line.File, line.Offset = b.path, offset
+			line.File, line.Offset = b.path, address-file.Start()
 		}
 		b.calls[returnAddress] = append(b.calls[returnAddress], call{line, frame.IsPart, b.role})
 	}

@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	"github.com/ferry/ferry/internal/abi"
-	"github.com/ferry/ferry/internal/symbols"
 )
 
 // A Place is a directive or a call in the program, however often it runs.
@@ -64,6 +63,3 @@ func (*Lines) Of(p Place) Line {
 	line.What, line.Function = p.What, ""
 	return line
 }
-
-// KernelName returns the name that reports give a kernel, such as "solve:42" for a region at that line of that function.
-func KernelName(symbol string) string { return abi.Printable(symbols.Kernel(symbol)) }
