@@ -66,7 +66,7 @@ func (c *Construct) endLoans() (keepsSome bool) {
 // Latch is for a caller whose kernel is due. If the address is not 0, the caller may end the construct itself
 // after the kernel, by swapping the word there from value to 0. If that swap fails, it must call Run.
 func (c *Construct) Latch() (address uintptr, value uint64) {
-	if !c.hasLoans || c.hasList || len(c.uses) > 0 || c.Around != nil {
+	if !c.hasLoans || c.hasList || len(c.uses) > 0 || c.Around != nil || c.Site != nil {
 		return 0, 0
 	}
 	return c.memo.ledger.Latch()

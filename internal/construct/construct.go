@@ -63,8 +63,7 @@ type Construct struct {
 	ordering ordering
 	prefetch prefetch
 
-	endDirective, endKernel func(error)
-	endsOfTransfers         []func(error)
+	endDirective, endKernel, endTransfers func(error)
 }
 
 // Around is a pair of operations. After runs if Before has succeeded, however the kernel ends.

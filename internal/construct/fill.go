@@ -90,7 +90,7 @@ func (c *Construct) fillPrivate(item int) {
 	if c.Site == nil {
 		upload()
 	} else {
-		c.transferObserved(&event.Event{Kind: event.Upload, Name: origin.String(), Host: it.Range, Device: device}, upload)
+		c.transferObserved(c.Site.NewEvent(event.Event{Kind: event.Upload, Name: origin.String(), Host: it.Range, Device: device}), upload)
 	}
 }
 

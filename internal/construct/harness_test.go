@@ -1,6 +1,7 @@
 package construct
 
 import (
+	"sync/atomic"
 	"testing"
 	"unsafe"
 
@@ -28,8 +29,9 @@ type rig struct {
 	stream  *actors.Stream
 	unified bool
 
-	names    []string // by label
-	warnings []*Error
+	names     []string // by label
+	warnings  []*Error
+	bytesRead atomic.Uint64
 }
 
 func newRig(t testing.TB, driver devices.Driver) *rig {
@@ -151,10 +153,18 @@ func (r *rig) translate(words []uint64) devices.Addr {
 
 func (r *rig) read(address devices.Addr, n int) []uint64 {
 	words := make([]uint64, n)
+	r.bytesRead.Add(8 * uint64(n))
 	require.NoError(r.t, r.stream.Run(queue.Issue(func(lane *queue.Lane) {
 		lane.Download(unsafe.Slice((*byte)(unsafe.Pointer(&words[0])), 8*n), address, shadow.Mask{})
 	})))
 	return words
+}
+
+// traffic leaves out what the test itself has read.
+func (r *rig) traffic() actors.Stats {
+	stats := r.device.Stats()
+	stats.DownloadedBytes -= r.bytesRead.Load()
+	return stats
 }
 
 func (r *rig) write(address devices.Addr, value uint64) {

@@ -14,7 +14,7 @@ import (
 // are for the take step. At a row that is not plain, join leaves all to the list.
 func (c *Construct) join() {
 	c.step = stepNormalize
-	if uint(c.Rows.Count) > MaxRows || c.Site != nil {
+	if uint(c.Rows.Count) > MaxRows || c.Site != nil && !c.beginsTimed() {
 		return
 	}
 	isRegion, ledger := c.directive == mapping.Region, c.memo.ledger

@@ -1,6 +1,7 @@
 package construct
 
 import (
+	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/tools/event"
 	"github.com/ferry/ferry/mapping"
 )
@@ -10,9 +11,17 @@ import (
 // isInspected reports whether an observer wants more than times: see event.Timer.
 func (c *Construct) isInspected() bool { return c.Site != nil && !c.Site.IsOnlyTimed() }
 
+// beginsTimed begins the directive before it has a list, if that is all the same to its observer.
+func (c *Construct) beginsTimed() bool {
+	if c.Site.IsOnlyTimed() {
+		c.beginDirective()
+	}
+	return c.endDirective != nil
+}
+
 func (c *Construct) beginDirective() {
 	c.Site.Action, c.Site.Table, c.Site.Info, c.Site.Unified = event.Action(c.directive), c.table, c.device.Info(), c.unified
-	c.endDirective = c.Site.Begin(&event.Event{Kind: event.Directive, Items: c.observedItems()})
+	c.endDirective = c.Site.Begin(c.Site.NewEvent(event.Event{Kind: event.Directive, Items: c.observedItems()}))
 }
 
 func (c *Construct) observedItems() []event.Item {
@@ -51,7 +60,7 @@ func (c *Construct) noteItems(kind event.Kind) {
 
 func (c *Construct) allocateObserved(item int, entry *mapping.Entry, origin *mapping.Origin) error {
 	host := c.list.Items[item].Range
-	e := &event.Event{Kind: event.Allocate, Name: origin.String(), Host: host, Size: host.Size(), Entry: entry}
+	e := c.allocation(entry, host, origin)
 	return c.Site.During(e, func() (err error) {
 		_, e.Padding = mapping.Block(c.list.Items[item].Base, host)
 		e.Device, err = c.allocateItem(item, entry, origin, e.IsExact)
@@ -59,10 +68,22 @@ func (c *Construct) allocateObserved(item int, entry *mapping.Entry, origin *map
 	})
 }
 
+func (c *Construct) allocation(entry *mapping.Entry, host mapping.Range, origin *mapping.Origin) *event.Event {
+	return c.Site.NewEvent(event.Event{Kind: event.Allocate, Name: origin.String(), Host: host, Size: host.Size(), Entry: entry})
+}
+
+// allocateBlockObserved is for the take step, which only a Timer sees.
+func (c *Construct) allocateBlockObserved(entry *mapping.Entry, base mapping.HostAddr, r mapping.Range, label uintptr, origin *mapping.Origin) (devices.Addr, error) {
+	end := c.Site.Begin(c.allocation(entry, r, origin))
+	first, err := c.allocateBlock(base, r, label, origin, false)
+	end(err)
+	return first, err
+}
+
 // transferObserved waits for the transfer, so that observers see its result, unless they only time it.
 func (c *Construct) transferObserved(e *event.Event, issue func()) {
 	if e.Size = e.Host.Size(); !c.Site.Info.Immediate && !c.isInspected() {
-		c.endsOfTransfers = append(c.endsOfTransfers, c.Site.Begin(e))
+		c.endTransfers = c.Site.Begin(e)
 		issue()
 		return
 	}
@@ -72,35 +93,30 @@ func (c *Construct) transferObserved(e *event.Event, issue func()) {
 	})
 }
 
-// endTransfers reports the end of those that were not waited for, once the lane is idle.
-func (c *Construct) endTransfers(err error) {
-	ends := c.endsOfTransfers
-	c.endsOfTransfers = nil // an observer may panic
-	for _, end := range ends {
-		end(err)
+func (c *Construct) issueObserved(u *update) {
+	entry := c.uses[u.use].entry
+	if u.kind < attach {
+		c.transferEntryObserved(u.kind, entry, u.span, u.label)
+	} else if c.issueUpdate(u) && c.isInspected() {
+		c.Site.Note(&event.Event{
+			Kind: event.Attach, Name: entry.Origin().String(), Host: u.span, Device: entry.Translate(u.span.Begin), Size: u.span.Size(), Entry: entry,
+		})
 	}
 }
 
-func (c *Construct) issueObserved(u *update) {
-	entry := c.uses[u.use].entry
-	e := &event.Event{Host: u.span, Device: entry.Translate(u.span.Begin), Entry: entry}
-	if u.kind >= attach {
-		if e.Kind, e.Name, e.Size = event.Attach, entry.Origin().String(), u.span.Size(); c.issueUpdate(u) {
-			c.Site.Note(e)
-		}
-		return
-	}
-	if e.Kind, e.Name = event.Upload, c.name(u.label, u.span); u.kind == download {
+func (c *Construct) transferEntryObserved(kind updateKind, entry *mapping.Entry, span mapping.Range, label uintptr) {
+	e := c.Site.NewEvent(event.Event{Kind: event.Upload, Name: c.name(label, span), Host: span, Device: entry.Translate(span.Begin), Entry: entry})
+	if kind == download {
 		e.Kind = event.Download
 	}
-	c.transferObserved(e, func() { c.issueUpdate(u) })
+	c.transferObserved(e, func() { c.transfer(kind, entry, span, label) })
 }
 
 func (c *Construct) retireObserved(u *use) {
 	entry, host := u.entry, u.entry.Range()
-	e := &event.Event{
+	e := c.Site.NewEvent(event.Event{
 		Kind: event.Free, Name: entry.Origin().String(), Host: host, Device: entry.Translate(host.Begin), Size: host.Size(), Entry: entry,
-	}
+	})
 	site := c.Site
 	if entry.Storage() != mapping.Allocated || e.Device == 0 {
 		site = nil
@@ -112,7 +128,7 @@ func (c *Construct) retireObserved(u *use) {
 }
 
 func (c *Construct) beginKernel() {
-	c.endKernel = c.Site.Begin(&event.Event{Kind: event.Kernel, Name: c.Kernel.Name(), Launch: &c.Launch})
+	c.endKernel = c.Site.Begin(c.Site.NewEvent(event.Event{Kind: event.Kernel, Name: c.Kernel.Name(), Launch: &c.Launch}))
 }
 
 // endEvent calls the function that ends an event, if that event has begun.

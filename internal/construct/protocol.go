@@ -120,7 +120,9 @@ func (c *Construct) Advance(lane *queue.Lane) (wait *queue.Future, err error) {
 		case stepAfterKernel:
 			wait = c.afterKernel()
 		case stepLeave:
-			c.leave()
+			if c.leave(); c.step == stepEnded && c.endDirective != nil {
+				c.goTo(stepRetire)
+			}
 		case stepLocate:
 			wait = c.locate()
 		case stepRelease:
@@ -166,7 +168,7 @@ func (c *Construct) unwindPanic(value any) {
 func (c *Construct) normalize() {
 	c.dropFindings()
 	c.endLoans()
-	if c.MakeList(); c.Site != nil {
+	if c.MakeList(); c.Site != nil && c.endDirective == nil {
 		c.beginDirective()
 	}
 	if !c.enters() {
@@ -193,8 +195,9 @@ func (c *Construct) sync(action string) (wait *queue.Future, failed bool) {
 	if err != nil {
 		c.fail(&Error{Action: action, Err: err})
 	}
-	if c.endsOfTransfers != nil && wait == nil {
-		c.endTransfers(err)
+	if end := c.endTransfers; end != nil && wait == nil {
+		c.endTransfers = nil
+		end(err)
 	}
 	return wait, err != nil
 }

@@ -43,7 +43,7 @@ func (c *Construct) releaseRows() {
 		switch {
 		case u.results.Size() == 0 || !u.released.Last:
 		case len(c.prefetch.fetched) > 0 && c.deliverPrefetched(int32(i), u.results):
-		case u.released.State.Pins() == 1:
+		case u.released.State.Pins() == 1 && c.Site == nil:
 			c.transfer(download, u.entry, u.results, u.label)
 		default:
 			c.plan(download, int32(i), u.results, 0, u.label)
@@ -169,7 +169,7 @@ func (c *Construct) freePrivate() {
 			continue
 		}
 		if c.Site != nil {
-			c.Site.Note(&event.Event{Kind: event.Free, Name: c.name(it.Label, it.Range), Host: it.Range, Device: first, Size: it.Range.Size()})
+			c.Site.Note(c.Site.NewEvent(event.Event{Kind: event.Free, Name: c.name(it.Label, it.Range), Host: it.Range, Device: first, Size: it.Range.Size()}))
 		}
 		size, offset := mapping.Block(it.Base, it.Range)
 		c.lane.Free(first-devices.Addr(offset), size)

@@ -11,7 +11,6 @@ import (
 	"testing"
 
 	"github.com/cockroachdb/datadriven"
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/ferry/ferry/actors"
@@ -228,9 +227,9 @@ func (s *script) directive(kind mapping.Directive, command *datadriven.TestData,
 	}}
 	d.SwapMemo(s.memo)
 	if d.prepare(kind, rows, components); s.mode == "timed" {
-		timer := new(timer)
+		timer, before := new(timer), s.traffic()
 		d.Site = &event.Site{Observers: []event.Observer{timer}}
-		defer func() { assert.Zero(s.t, timer.open, "every event must end") }()
+		defer func() { timer.assertSaw(s.t, before, s.traffic()) }()
 	}
 	kernel := fakedevice.Kernel(func(launch *devices.Launch) error {
 		s.kernel(rows, launch.Args, writes)

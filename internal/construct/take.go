@@ -3,6 +3,7 @@ package construct
 import (
 	"unsafe"
 
+	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/testing/yield"
 	"github.com/ferry/ferry/mapping"
 	"github.com/ferry/ferry/shadow"
@@ -59,7 +60,7 @@ func (c *Construct) take() {
 // planMotionOf is for a row of an Update, whose entry is borrowed.
 func (c *Construct) planMotionOf(e *mapping.Entry, t mapping.Type, r mapping.Range, label uintptr) {
 	it := mapping.Item{Range: r, Type: t, Label: label}
-	if len(c.updates) == 0 && c.device.Info().Immediate && c.movesAtOnce(e, &it) {
+	if len(c.updates) == 0 && c.Site == nil && c.device.Info().Immediate && c.movesAtOnce(e, &it) {
 		return
 	}
 	use := c.useOf(e)
@@ -110,7 +111,13 @@ func (c *Construct) takeAbsent(parked *mapping.Entry, t mapping.Type, base mappi
 	yield.Point("construct: inserted")
 	u := &c.uses[c.addUse(e, spec.Refs, label, true)]
 	c.created++
-	first, err := c.allocateBlock(base, r, label, spec.Origin, false)
+	var first devices.Addr
+	var err error
+	if c.Site == nil {
+		first, err = c.allocateBlock(base, r, label, spec.Origin, false)
+	} else {
+		first, err = c.allocateBlockObserved(e, base, r, label, spec.Origin)
+	}
 	if err != nil {
 		e.Fail(err)
 		return nil
@@ -119,8 +126,11 @@ func (c *Construct) takeAbsent(parked *mapping.Entry, t mapping.Type, base mappi
 		u.results = r
 	}
 	if mapping.CopiesIn(t, true) {
-		u.isCopiedWhole = true
-		c.transfer(upload, e, r, label)
+		if u.isCopiedWhole = true; c.Site == nil {
+			c.transfer(upload, e, r, label)
+		} else {
+			c.transferEntryObserved(upload, e, r, label)
+		}
 	}
 	return e
 }

@@ -143,7 +143,8 @@ func (d *directive) setShape(call *abi.Call) {
 
 func (d *directive) observe(call *abi.Call) {
 	caller := Caller{call.Thread, uintptr(unsafe.Pointer(call)), abi.Caller{Address: call.Caller, MetAt: call.MetAt}}
-	if d.Site = d.runtime.site(caller, "", d.device); d.Site != nil {
+	if d.Site = d.runtime.renewSite(d.lastSite, caller, "", d.device); d.Site != nil {
+		d.lastSite = d.Site
 		d.Site.Location, d.Site.Nowait = d.location(), call.Nowait != 0
 		if call.Maps.Names != 0 {
 			d.nameRows(call)

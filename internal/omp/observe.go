@@ -51,14 +51,18 @@ func (r *Runtime) DumpTables() {
 
 // site returns nil unless there is an observer. A nil device is the host.
 func (r *Runtime) site(caller Caller, routine string, d *offload.Device) *event.Site {
+	return r.renewSite(nil, caller, routine, d)
+}
+
+// renewSite may use again an old site whose work has ended.
+func (r *Runtime) renewSite(old *event.Site, caller Caller, routine string, d *offload.Device) *event.Site {
 	observers := r.observers.Load()
 	if observers == nil {
 		return nil
 	}
-	site := &event.Site{
-		Observers: *observers, Action: event.Routine, Routine: routine, Caller: caller.Address, Thread: int(caller.Thread),
-		Device: r.DeviceCount(), Host: r.DeviceCount(),
-	}
+	site := old.Renew(*observers)
+	site.Action, site.Routine, site.Caller, site.Thread = event.Routine, routine, caller.Address, int(caller.Thread)
+	site.Device, site.Host = r.DeviceCount(), r.DeviceCount()
 	if r.keepsStacks && caller.Frame != 0 {
 		site.Stack = r.stackOf(caller)
 	}

@@ -76,6 +76,7 @@ type directive struct {
 	isFortran bool            // if it has names
 	renamed   fortranNames    // room for nameByAddresses
 	lookups   lookupCache
+	lastSite  *event.Site
 }
 
 // Origin implements construct.Source. The label is the address of a map name.

@@ -50,7 +50,8 @@ type Site struct {
 	Unified bool
 
 	Tool   any // belongs to the OMPT observer
-	Timing any // belongs to the profiler
+	Visit  any // belongs to the profiler
+	timing timing
 }
 
 // Kind says what an Event stands for.
@@ -114,6 +115,9 @@ type Item struct {
 // Begin reports that e starts, and returns the function that reports its end.
 func (s *Site) Begin(e *Event) (end func(error)) {
 	e.Site = s
+	if t := s.timer(); t != nil {
+		return s.beginTimed(t, e)
+	}
 	var ends []func()
 	for _, observer := range s.Observers {
 		if ended := observer.Observe(e); ended != nil {
