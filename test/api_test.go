@@ -141,7 +141,7 @@ var layers = []string{
 	"mapping internal/platform internal/engine/depend internal/testing/fakedevice internal/trace devices/host/internal/kernelrt",
 	"actors internal/guest devices/host devices/cuda/internal/nvptx internal/tools/event internal/engine/deep",
 	"devices/cuda devices/llvm internal/construct internal/offload internal/tools/info internal/tools/ompt internal/tools/findings internal/tools/profile",
-	"internal/tools/check",
+	"internal/tools/profile/page internal/tools/check",
 	"internal/platform/all internal/tools/recorder",
 	"internal/omp internal/engine",
 	"ferry cmd/libomptarget cmd/ferry",

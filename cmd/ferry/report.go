@@ -68,6 +68,7 @@ func reportCommand() *cobra.Command {
 		},
 	}
 	j.addFlags(command)
+	addMergedPage(command)
 	return command
 }
 

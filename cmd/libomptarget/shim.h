@@ -162,6 +162,7 @@ extern _Atomic bool ferry_has_registered;
 // Gives Go the registrations that have waited for it.
 void ferry_register_waiting(void);
 // An empty variable counts as unset, as in package settings.
+void ferry_start_timeline(void);
 bool ferry_is_set(const char *name);
 // Tells Go of an OMPT tool, if libomp has one.
 void ferry_announce_tool(void);

@@ -51,6 +51,7 @@ static void start(void) {
     void (*stop)(void *);
     uint64_t data;
   } tool = {start_tool, stop_tool, 0};
+  ferry_start_timeline();
   bool libomp_defers = is_set_to("FERRY_NOWAIT", "libomp");  // this fixes the settings, before libomp's start adds some
   bool is_polled = ferry_start_libomp(&tool);                // calls start_tool now, if a tool is loaded
   // A tool expects libomp's own tasks, and a cancelled task would never tell ferry that it has ended.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"sync/atomic"
+	"time"
 
 	"github.com/ferry/ferry/internal/tools/check"
 	"github.com/ferry/ferry/internal/tools/event"
@@ -29,13 +30,12 @@ func (o *observers) start(options *Options) {
 		o.checker = check.New(check.Options{})
 		o.all = append(o.all, o.checker)
 	}
-	if o.profileOut = options.Profile; o.profileOut != nil {
-		o.profiler = profile.New()
-		o.all = append(o.all, o.profiler)
-	}
 	if options.Timeline != nil {
 		o.timeline = profile.NewTimeline(options.Timeline)
-		o.all = append(o.all, o.timeline)
+	}
+	if o.profileOut = options.Profile; o.profileOut != nil || o.timeline != nil {
+		o.profiler = profile.New(profile.Options{Began: time.Now(), FindsWaste: o.profileOut != nil, IsExact: true, Timeline: o.timeline})
+		o.all = append(o.all, o.profiler)
 	}
 }
 
@@ -50,7 +50,7 @@ func (o *observers) finish(devices []*Device) error {
 			errs = append(errs, fmt.Errorf("ferry: %w", ErrCheckFailed))
 		}
 	}
-	if o.profiler != nil {
+	if o.profileOut != nil {
 		errs = append(errs, o.profiler.Report(true).WriteText(o.profileOut))
 	}
 	if o.timeline != nil {

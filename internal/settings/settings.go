@@ -21,6 +21,12 @@ const (
 	Debugger   = "_FERRY_DEBUGGER"
 )
 
+// These, too, are between ferry profile and the library.
+const (
+	ExactProfile   = "_FERRY_EXACT_PROFILE"
+	TimelineTicket = "_FERRY_TIMELINE"
+)
+
 // Driver is the variable that --driver sets.
 const Driver = "FERRY_DRIVER"
 

@@ -1,8 +1,7 @@
+// Package profile times the runtime's work by directive and variable, and finds the work that was wasted.
 package profile
 
 import (
-	"hash/maphash"
-	"maps"
 	"time"
 
 	"github.com/ferry/ferry/internal/platform"
@@ -12,199 +11,266 @@ import (
 	"github.com/ferry/ferry/mapping"
 )
 
-// A Profiler is an event.Observer. Its memory grows with the program's text, not with its run.
+// Options say what a Profiler is for.
+type Options struct {
+	Began      time.Time // the run
+	FindsWaste bool
+	IsExact    bool      // it never judges a transfer by a sample
+	Timeline   *Timeline // may be nil
+}
+
+// A Profiler is an event.Timer. Its memory grows with the program's text, not with its run.
 type Profiler struct {
-	seed maphash.Seed
+	options Options
 
-	mu          probe.Mutex
-	rows        map[rowKey]*Row
-	lines       event.Lines
-	inUse, peak map[int]uint64
-	uses        map[int]uint64 // by device: how often something there may have read its memory
-	ranges      map[rangeKey]*history
-	pending     map[*event.Site]*Row // the bytes and the profiler's own time, of directives under way
+	// mu puts the readings of the clock in one order. It is not held while a transfer's bytes are read.
+	mu         probe.Mutex
+	clock      clock
+	visits     []*visit
+	overlapped bool
+	parts      [partCount]uint64 // of the shared time
+	events     uint64
+	places     map[placeKey]*place
+	tracks     map[int][]*track // by thread
+	trackCount int
+	chart      chart
+	judge      judge
+
+	naming probe.Mutex
+	lines  event.Lines
 }
 
-type rowKey struct {
-	kind, variable string
-	at             event.Place
+// A place is a directive or a call, as one call path reaches it.
+type place struct {
+	placeKey
+	tallies []tally
+	last    int
 }
 
-// A rangeKey is host memory as one device knows it. For a block that no map made, it holds the size and the place.
-type rangeKey struct {
-	device int
-	host   mapping.Range
-	at     event.Place
+type tally struct {
+	label
+	Sums
 }
 
-// A history is what last happened to a range.
-type history struct {
-	allocated bool
-	moved     event.Kind // Upload, Download, or 0
-	hash      uint64     // of the bytes that both sides had then
-
-	// The last upload, until the device's uses have changed.
-	unused     *rowKey
-	uses, took uint64
+type placeKey struct {
+	at    event.Place
+	stack *event.Stack
 }
 
-// maxRanges bounds the histories. When it is reached they start afresh, and some waste goes unseen.
-const maxRanges = 1 << 17
+// A label is a kind of work, and its variable or its kernel's symbol.
+type label struct{ kind, name string }
 
 // New returns a profiler that has seen nothing.
-func New() *Profiler {
-	return &Profiler{
-		seed: maphash.MakeSeed(), rows: map[rowKey]*Row{}, inUse: map[int]uint64{}, peak: map[int]uint64{}, uses: map[int]uint64{},
-		ranges: map[rangeKey]*history{}, pending: map[*event.Site]*Row{},
+func New(options Options) *Profiler {
+	p := &Profiler{
+		options: options, clock: clock{wall: func() uint64 { return uint64(time.Since(options.Began)) }}, chart: newChart(),
+		places: map[placeKey]*place{}, tracks: map[int][]*track{},
 	}
+	p.judge = judge{isExact: options.IsExact, devices: map[int]*deviceUse{}, ranges: map[rangeKey]*history{}, blame: p.blame}
+	return p
 }
 
-var kinds = map[event.Kind]string{
+var kinds = [...]string{
 	event.Directive: directive, event.Kernel: kernel, event.Upload: upload, event.Download: download,
-	event.Allocate: allocate, event.Free: allocate, event.Copy: onDevice, event.Fill: onDevice,
+	event.Allocate: allocate, event.Free: free, event.Copy: onDevice, event.Fill: onDevice, event.Load: load,
 }
 
 // Observe implements event.Observer.
 func (p *Profiler) Observe(e *event.Event) (ended func()) {
-	if kinds[e.Kind] == "" {
+	if !isTimed(e.Kind) {
 		return nil
 	}
-	entered := time.Now()
-	// Only a host device shows whether a kernel has changed what was uploaded.
-	var before uint64
-	if platform.TraitsOf(e.Site.Info).OnHost && e.Entry != nil && (e.Kind == event.Free || e.Kind == event.Upload && e.Entry.State().Stage() != mapping.Filling) {
-		before = p.deviceHash(e)
-	}
-	if e.Kind == event.Directive || e.Kind == event.Kernel || e.Kind == event.Copy {
-		p.begin(e)
-	}
-	began := time.Now()
-	return func() {
-		took := time.Since(began)
-		var hash uint64
-		if e.Err == nil && e.Entry != nil && (e.Kind == event.Upload || e.Kind == event.Download) {
-			hash = maphash.Bytes(p.seed, e.Entry.Bytes(e.Host))
-		}
-		p.mu.Lock("profile")
-		defer p.mu.Unlock()
-		p.record(e, uint64(took), before, hash)
-		if whole := p.pending[e.Site]; whole != nil {
-			whole.Time += uint64(time.Since(entered) - took)
-		}
-	}
+	p.Start(e)
+	return func() { p.Stop(e.Site, e.Err) }
 }
 
-// deviceHash returns 0 for bytes that differ from the host's by design.
-func (p *Profiler) deviceHash(e *event.Event) uint64 {
-	if origin := e.Entry.Origin(); e.Entry.HasAttachments() || origin != nil && origin.Layout != nil {
-		return 0
-	}
-	return maphash.Bytes(p.seed, raw.Bytes(e.Device, e.Size))
-}
+func isTimed(kind event.Kind) bool { return int(kind) < len(kinds) && kinds[kind] != "" }
 
-func (p *Profiler) begin(e *event.Event) {
+// Start implements event.Timer.
+func (p *Profiler) Start(e *event.Event) {
 	p.mu.Lock("profile")
 	defer p.mu.Unlock()
-	switch e.Kind {
+	v, _ := e.Site.Visit.(*visit)
+	switch {
+	case v == nil:
+		v = p.enter(e.Site)
+	case v.isCutShort:
+		return
+	case v.part() != inTransfer || partOf(e.Kind) != inTransfer:
+		p.spend(v, v.part())
+	}
+	if device, reads := deviceRead(e); reads {
+		p.judge.use(device).running++
+	} else if p.options.FindsWaste && e.Entry != nil && (e.Kind == event.Free || e.Kind == event.Upload) {
+		p.lookAtDevice(v, e)
+	}
+	v.open = append(v.open, work{Event: *e, interval: interval{from: v.mark}})
+}
+
+// Stop implements event.Timer.
+func (p *Profiler) Stop(site *event.Site, err error) {
+	p.mu.Lock("profile")
+	defer p.mu.Unlock()
+	v := site.Visit.(*visit)
+	if v.isCutShort {
+		return
+	}
+	ended := p.endInnermost(v)
+	for i := range ended {
+		w := &ended[i]
+		if device, reads := deviceRead(&w.Event); reads {
+			use := p.judge.use(device)
+			use.running, use.ended = use.running-1, use.ended+1
+		}
+		if err == nil || w.Kind == event.Directive || w.Kind == event.Kernel {
+			p.count(v, w, true)
+		}
+		if err == nil && p.options.FindsWaste {
+			p.followMemory(v, w)
+		}
+	}
+	if clear(ended); v.isCutShort { // while bytes were read
+		return
+	}
+	if p.spend(v, inProfiler); len(v.open) == 0 {
+		p.leave(v)
+		site.Visit, v.track.isBusy = nil, false
+	}
+}
+
+// endInnermost times and removes a visit's innermost work, or all its transfers.
+func (p *Profiler) endInnermost(v *visit) (ended []work) {
+	first, on := len(v.open)-1, v.part()
+	for on == inTransfer && first > 0 && partOf(v.open[first-1].Kind) == inTransfer {
+		first--
+	}
+	v.open, ended = v.open[:first], v.open[first:]
+	if spent := p.spend(v, on); on == inTransfer {
+		split(spent, ended)
+	} else {
+		ended[0].to = spent.to
+	}
+	return ended
+}
+
+// deviceRead returns the device whose memory some work other than a map's may read.
+func deviceRead(e *event.Event) (device int, reads bool) {
+	if e.Kind == event.Copy {
+		return e.SourceDevice, true
+	}
+	return e.Site.Device, e.Kind == event.Kernel || e.Kind == event.Download && e.Entry == nil
+}
+
+// lookAtDevice learns whether a kernel has changed the bytes that are about to go. Only a host device shows that.
+func (p *Profiler) lookAtDevice(v *visit, e *event.Event) {
+	origin := e.Entry.Origin()
+	differsByDesign := e.Entry.HasAttachments() || origin != nil && origin.Layout != nil
+	if differsByDesign || e.Kind == event.Upload && e.Entry.State().Stage() == mapping.Filling || !platform.TraitsOf(e.Site.Info).OnHost {
+		return
+	}
+	h := p.judge.historyOf(e, v.place)
+	if h.moved != 0 && (e.Kind == event.Upload || !h.device.isIdleSince(h.usesEnded)) {
+		if h.sawDevice(p.read(raw.Bytes(e.Device, e.Size), h.shared.depth)); !v.isCutShort {
+			p.spend(v, inProfiler)
+		}
+	}
+}
+
+// read lets go of the lock meanwhile.
+func (p *Profiler) read(bytes []byte, d depth) fingerprint {
+	p.mu.Unlock()
+	defer p.mu.Lock("profile")
+	return fingerprintOf(bytes, d)
+}
+
+// count adds work that has been timed to its row, and to the timeline.
+func (p *Profiler) count(v *visit, w *work, hasEnded bool) {
+	if !isTimed(w.Kind) {
+		return
+	}
+	l := label{kinds[w.Kind], w.Name}
+	took, size := w.length(), w.Size
+	switch w.Kind {
 	case event.Directive:
-		p.pending[e.Site] = new(Row)
-	case event.Copy:
-		p.uses[e.SourceDevice]++
-	default:
-		p.uses[e.Site.Device]++
+		took, size, l.name = took.minus(v.own), v.bytes, v.kernel
+	case event.Kernel:
+		v.kernel = w.Name
+	case event.Upload, event.Download:
+		v.bytes += size
+	}
+	p.events++
+	v.place.add(l, Sums{Calls: 1, Time: took.wall, Elapsed: took.shared, Bytes: size})
+	if t := p.options.Timeline; t != nil {
+		t.add(v, w, size, p.options.Began, hasEnded)
 	}
 }
 
-func (p *Profiler) add(key rowKey, kind string, row Row) {
-	if key.kind = kind; p.rows[key] == nil {
-		p.rows[key] = new(Row)
-	}
-	p.rows[key].add(row)
-}
-
-func (p *Profiler) record(e *event.Event, took, before, hash uint64) {
-	key, row, device := rowKey{at: e.Site.Place(), variable: e.Name}, Row{Calls: 1, Time: took, Bytes: e.Size}, e.Site.Device
-	switch whole := p.pending[e.Site]; {
-	case e.Kind == event.Directive:
-		row.Time, row.Bytes = took-min(whole.Time, took), whole.Bytes
-		delete(p.pending, e.Site)
-	case e.Kind == event.Kernel:
-		key.variable = ""
-		p.uses[device]++ // a kernel that was running may have read an upload
-	case e.Err != nil:
-		return
-	case e.Kind == event.Allocate:
-		p.inUse[device] += e.Size
-		p.peak[device] = max(p.peak[device], p.inUse[device])
-		if h := p.historyOf(e); h.allocated {
-			p.add(key, reallocate, row)
-		} else {
-			h.allocated = e.Entry != nil || e.Site.Action == event.Routine // private storage cannot be kept
+// followMemory keeps the peak, and tells the judge.
+func (p *Profiler) followMemory(v *visit, w *work) {
+	j, device := &p.judge, p.judge.use(w.Site.Device)
+	c := cost{place: v.place, track: v.track, name: w.Name, size: w.Size, interval: w.interval}
+	switch {
+	case w.Kind == event.Allocate:
+		device.bytes += w.Size
+		device.peak = max(device.peak, device.bytes)
+		if w.Entry != nil || w.Site.Action == event.Routine { // private storage cannot be kept
+			j.allocated(j.historyOf(&w.Event, c.place), c)
 		}
-	case e.Kind == event.Free:
-		p.inUse[device] -= min(e.Size, p.inUse[device])
-		p.replace(p.historyOf(e), device, e.Size, before)
-		return
-	case e.Kind == event.Upload, e.Kind == event.Download:
-		if whole != nil {
-			whole.Bytes += e.Size
+	case w.Kind == event.Free:
+		device.bytes -= min(w.Size, device.bytes)
+		if w.Entry != nil {
+			j.freed(j.historyOf(&w.Event, c.place), c)
 		}
-		if e.Entry != nil {
-			p.judge(e, key, row, before, hash)
+	case w.Entry != nil && (w.Kind == event.Upload || w.Kind == event.Download):
+		h := j.historyOf(&w.Event, c.place)
+		j.transferred(h, w.Kind, c, p.read(w.Entry.Bytes(w.Host), j.depthFor(h, w.Size)))
+	}
+}
+
+func (p *Profiler) blame(waste string, c cost) {
+	sums := Sums{Calls: 1, Time: c.length().wall, Elapsed: c.length().shared, Bytes: c.size}
+	if c.isSampled {
+		sums.Sampled = 1
+	}
+	c.place.add(label{waste, c.name}, sums)
+	p.chart.add(c.track.lane, inWaste, c.interval)
+}
+
+func (p *Profiler) placeOf(site *event.Site) *place {
+	key := placeKey{site.Place(), site.Stack}
+	known := p.places[key]
+	if known == nil {
+		known = &place{placeKey: key}
+		p.places[key] = known
+	}
+	return known
+}
+
+// add starts its search after the last tally that it found, as a directive's events come in the same order each time.
+func (at *place) add(l label, sums Sums) {
+	for range at.tallies {
+		if at.last++; at.last == len(at.tallies) {
+			at.last = 0
+		}
+		if t := &at.tallies[at.last]; t.label == l {
+			t.add(sums)
+			return
 		}
 	}
-	p.add(key, kinds[e.Kind], row)
+	at.last, at.tallies = len(at.tallies), append(at.tallies, tally{l, sums})
 }
 
-func (p *Profiler) historyOf(e *event.Event) *history {
-	key := rangeKey{device: e.Site.Device, host: e.Host}
-	if e.Host.Size() == 0 {
-		key.host.End, key.at = mapping.HostAddr(e.Size), e.Site.Place()
-	}
-	if p.ranges[key] == nil {
-		if len(p.ranges) == maxRanges {
-			clear(p.ranges)
-		}
-		p.ranges[key] = new(history)
-	}
-	return p.ranges[key]
-}
-
-// replace notes that the device's bytes, which have the given hash if that is not 0, are about to go.
-func (p *Profiler) replace(h *history, device int, size, hash uint64) {
-	if h.unused != nil && h.uses == p.uses[device] {
-		p.add(*h.unused, unused, Row{Calls: 1, Time: h.took, Bytes: size})
-	}
-	if h.unused = nil; hash != 0 && hash != h.hash {
-		h.moved = 0
-	}
-}
-
-func (p *Profiler) judge(e *event.Event, key rowKey, row Row, before, hash uint64) {
-	h, device := p.historyOf(e), e.Site.Device
-	if e.Kind == event.Upload {
-		p.replace(h, device, e.Size, before)
-	}
-	switch h.unused = nil; {
-	case h.moved != 0 && h.hash == hash && h.moved == event.Upload && e.Kind == event.Upload:
-		p.add(key, duplicate, row)
-	case h.moved != 0 && h.hash == hash && h.moved != e.Kind:
-		p.add(key, roundTrip, row)
-	case e.Kind == event.Upload:
-		h.unused, h.uses, h.took = &key, p.uses[device], row.Time
-	}
-	h.moved, h.hash = e.Kind, hash
-}
-
-// Report returns what has been seen so far.
-func (p *Profiler) Report(complete bool) *Report {
+// CutShort counts the work under way as if it had ended, for a process that is about to.
+func (p *Profiler) CutShort() {
 	p.mu.Lock("profile")
 	defer p.mu.Unlock()
-	var rows []Row
-	for key, row := range p.rows {
-		rows = append(rows, Row{key.kind, p.lines.Of(key.at), key.variable, row.Calls, row.Time, row.Bytes})
+	for len(p.visits) > 0 {
+		v := p.visits[0]
+		for v.isCutShort = true; len(v.open) > 0; {
+			for _, w := range p.endInnermost(v) {
+				p.count(v, &w, false)
+			}
+		}
+		p.leave(v)
 	}
-	r := &Report{Header: Header, Complete: complete, Peak: maps.Clone(p.peak)}
-	r.setRows(rows)
-	return r
 }

@@ -1,39 +1,74 @@
-// Package profile sums the runtime's work by directive and variable, and finds the work that was wasted.
 package profile
 
 import (
 	"cmp"
 	"fmt"
-	"io"
-	"maps"
 	"slices"
-	"strings"
+	"time"
 
-	"github.com/ferry/ferry/internal/abi"
 	"github.com/ferry/ferry/internal/tools/event"
 	"github.com/ferry/ferry/internal/tools/report/stored"
-	"github.com/ferry/ferry/internal/tools/report/units"
 )
 
-// Header starts the file of a Report.
-var Header = stored.Header{Kind: "profile", Version: 1}
+// Header starts the file of a Report. Version 1 has no processes, stacks, kernels or shares of elapsed time.
+var Header = stored.Header{Kind: "profile", Version: 2}
 
-// A Report covers all threads. Times are in nanoseconds, and are summed over the threads.
+// A Report covers all threads of some processes. Times are in nanoseconds.
 type Report struct {
 	stored.Header
-	Complete bool           `json:"complete"`  // the program's last work is in it
-	Peak     map[int]uint64 `json:"peakBytes"` // by device
-	Rows     []Row          `json:"rows"`
+	Complete    bool           `json:"complete"`  // the program's last work is in it
+	Peak        map[int]uint64 `json:"peakBytes"` // by device
+	Rows        []Row          `json:"rows"`
+	Stacks      [][]event.Line `json:"stacks,omitempty"` // each with its innermost call first
+	Processes   []Process      `json:"processes"`
+	Untimed     int            `json:"untimed,omitempty"`     // reports whose rows are here, but not their processes
+	Forgettings int            `json:"forgettings,omitempty"` // times that there were too many ranges to remember
+
+	rowIndex   map[rowKey]int
+	stackIndex map[string]int
 }
 
-// A Row sums one kind of work, of one directive and one variable.
+// A Process is one that has used a device.
+type Process struct {
+	Program string `json:"program"`
+	PID     int    `json:"pid"`
+	Rank    *int   `json:"rank,omitempty"`
+	Began   int64  `json:"began"` // in nanoseconds since 1970
+	Times
+	Overlapped bool     `json:"overlapped"` // some of its directives ran at once
+	Activity   Activity `json:"activity"`
+}
+
+// Times divide the elapsed time. A moment goes equally to the directives that are under way, and to the host if there is none.
+type Times struct {
+	Elapsed   uint64 `json:"elapsed"`
+	Kernels   uint64 `json:"kernels"`
+	Transfers uint64 `json:"transfers"`
+	Runtime   uint64 `json:"runtime"`
+	Profiler  uint64 `json:"profiler"`
+}
+
+// A Row sums one kind of work, of one directive, call path and variable.
 type Row struct {
 	Kind     string     `json:"kind"`
 	At       event.Line `json:"at"`
+	Stack    int        `json:"stack,omitempty"` // counts in Stacks from 1
 	Variable string     `json:"variable,omitempty"`
-	Calls    uint64     `json:"calls"`
-	Time     uint64     `json:"time"`
-	Bytes    uint64     `json:"bytes"`
+	Kernel   string     `json:"kernel,omitempty"`
+	Sums
+}
+
+// Sums are the figures of a Row.
+type Sums struct {
+	Calls   uint64 `json:"calls"`
+	Time    uint64 `json:"time"`    // summed over threads
+	Elapsed uint64 `json:"elapsed"` // its part of Times.Elapsed
+	Bytes   uint64 `json:"bytes"`
+	Sampled uint64 `json:"sampled,omitempty"` // the calls that were judged by a sample of their bytes
+}
+
+func (s *Sums) add(o Sums) {
+	*s = Sums{s.Calls + o.Calls, s.Time + o.Time, s.Elapsed + o.Elapsed, s.Bytes + o.Bytes, s.Sampled + o.Sampled}
 }
 
 // The kinds of work. A directive's time includes that of the others.
@@ -43,7 +78,9 @@ const (
 	upload    = "upload"
 	download  = "download"
 	allocate  = "allocate"
+	free      = "free"
 	onDevice  = "device copy"
+	load      = "load"
 )
 
 // The kinds of waste. The same work is also in a row of its own kind.
@@ -54,14 +91,7 @@ const (
 	reallocate = "repeated allocation"
 )
 
-var repairs = map[string]string{
-	duplicate:  "the device had been given these bytes before: map them once, in a target data region around this directive",
-	roundTrip:  "the same bytes had just gone the other way: keep the data on the device, or copy in one direction only",
-	unused:     "no kernel ran before they were overwritten or unmapped: use map(alloc:), or drop the update",
-	reallocate: "the same block is allocated again and again: keep it, with target enter data map(alloc:)",
-}
-
-// Merge adds another process's work. A peak is that of one process.
+// Merge adds another report, in a time that depends only on that one. A peak is that of one process.
 func (r *Report) Merge(other *Report) {
 	if r.Peak == nil {
 		r.Header, r.Peak, r.Complete = Header, map[int]uint64{}, true
@@ -69,88 +99,98 @@ func (r *Report) Merge(other *Report) {
 	for device, bytes := range other.Peak {
 		r.Peak[device] = max(r.Peak[device], bytes)
 	}
-	r.Complete = r.Complete && other.Complete
-	r.setRows(append(r.Rows, other.Rows...))
+	r.Complete, r.Forgettings = r.Complete && other.Complete, r.Forgettings+other.Forgettings
+	if r.Untimed += other.Untimed; other.Version == 1 {
+		r.Untimed++
+	}
+	for _, process := range other.Processes {
+		process.Rank = cmp.Or(process.Rank, other.Rank)
+		r.Processes = append(r.Processes, process)
+	}
+	numbers := map[int]int{}
+	for i, stack := range other.Stacks {
+		numbers[i+1] = r.addStack(stack)
+	}
+	for _, row := range other.Rows {
+		row.Stack = numbers[row.Stack]
+		r.addRow(row)
+	}
 }
 
-// setRows folds the rows that differ only in their sums, and puts the longest first.
-func (r *Report) setRows(rows []Row) {
-	index := map[Row]int{}
-	r.Rows = []Row{}
-	for _, row := range rows {
-		key := Row{Kind: row.Kind, At: row.At, Variable: row.Variable}
-		if _, known := index[key]; !known {
-			index[key], r.Rows = len(r.Rows), append(r.Rows, key)
+// addStack returns the number that rows give for a stack.
+func (r *Report) addStack(stack []event.Line) int {
+	if len(stack) == 0 {
+		return 0
+	} else if r.stackIndex == nil {
+		r.stackIndex = map[string]int{}
+	}
+	key := fmt.Sprint(stack)
+	if r.stackIndex[key] == 0 {
+		r.Stacks = append(r.Stacks, stack)
+		r.stackIndex[key] = len(r.Stacks)
+	}
+	return r.stackIndex[key]
+}
+
+// A rowKey is a row without its sums.
+type rowKey Row
+
+func (r Row) key() rowKey {
+	r.Sums = Sums{}
+	return rowKey(r)
+}
+
+// addRow folds the rows that differ only in their sums.
+func (r *Report) addRow(row Row) {
+	if r.rowIndex == nil {
+		r.rowIndex = map[rowKey]int{}
+		for i := range r.Rows {
+			r.rowIndex[r.Rows[i].key()] = i
 		}
-		r.Rows[index[key]].add(row)
+	}
+	if i, known := r.rowIndex[row.key()]; known {
+		r.Rows[i].add(row.Sums)
+	} else {
+		r.rowIndex[row.key()], r.Rows = len(r.Rows), append(r.Rows, row)
+	}
+}
+
+// Sort puts the longest rows first, and the processes in the order of their ranks.
+func (r *Report) Sort() {
+	if r.rowIndex = nil; r.Rows == nil {
+		r.Rows = []Row{}
 	}
 	slices.SortStableFunc(r.Rows, func(a, b Row) int { return cmp.Compare(b.Time, a.Time) })
+	slices.SortStableFunc(r.Processes, func(a, b Process) int {
+		return cmp.Or(cmp.Compare(*cmp.Or(a.Rank, new(0)), *cmp.Or(b.Rank, new(0))), cmp.Compare(a.Began, b.Began))
+	})
 }
 
-func (r *Row) add(o Row) { r.Calls, r.Time, r.Bytes = r.Calls+o.Calls, r.Time+o.Time, r.Bytes+o.Bytes }
+// BeganAfter corrects the processes' starts, which Linux rounds down.
+func (r *Report) BeganAfter(launch time.Time) {
+	for i := range r.Processes {
+		p := &r.Processes[i]
+		if early := launch.UnixNano() - p.Began; early > 0 && uint64(early) < p.host() {
+			p.Began, p.Elapsed = p.Began+early, p.Elapsed-uint64(early)
+		}
+	}
+}
+
+func (t Times) host() uint64 {
+	return t.Elapsed - min(t.Elapsed, t.Kernels+t.Transfers+t.Runtime+t.Profiler)
+}
 
 // Totals returns the sums of the directives, the kernels and the transfers.
-func (r *Report) Totals() (directives, kernels, transfers Row) {
+func (r *Report) Totals() (directives, kernels, transfers Sums) {
 	for _, row := range r.Rows {
 		switch row.Kind {
 		case directive:
-			directives.add(row)
+			directives.add(row.Sums)
 		case kernel:
-			kernels.add(row)
-		case upload, download:
-			transfers.add(row)
+			kernels.add(row.Sums)
+		case upload, download, onDevice:
+			transfers.add(row.Sums)
 		}
 	}
 	return directives, kernels, transfers
-}
-
-const shownRows = 12
-
-// WriteText writes the report as one page.
-func (r *Report) WriteText(out io.Writer) error {
-	var text strings.Builder
-	directives, kernels, transfers := r.Totals()
-	fmt.Fprintf(&text, "ferry profile: %d directives in %s, of which kernels %s and transfers %s (%s)\n",
-		directives.Calls, units.Time(directives.Time), units.Time(kernels.Time), units.Time(transfers.Time), units.Bytes(transfers.Bytes))
-	for _, device := range slices.Sorted(maps.Keys(r.Peak)) {
-		fmt.Fprintf(&text, "Peak memory of device %d: %s\n", device, units.Bytes(r.Peak[device]))
-	}
-	r.writeRows(&text, "Directives", func(kind string) bool { return kind == directive || kind == kernel })
-	r.writeRows(&text, "Variables", func(kind string) bool { return kind != directive && kind != kernel && repairs[kind] == "" })
-	waste := r.writeRows(&text, "Waste", func(kind string) bool { return repairs[kind] != "" })
-	for i, row := range waste {
-		if !slices.ContainsFunc(waste[:i], func(other Row) bool { return other.Kind == row.Kind }) {
-			fmt.Fprintf(&text, "%s: %s.\n", row.Kind, repairs[row.Kind])
-		}
-	}
-	if len(waste) == 0 {
-		text.WriteString("\nNo waste was found.\n")
-	}
-	if slices.ContainsFunc(r.Rows, func(row Row) bool { return row.At.Line == 0 }) {
-		text.WriteString("\nCompile with -g to see variables and source lines.\n")
-	}
-	if !r.Complete {
-		text.WriteString("\nThe program ended without warning, so its last work is missing.\n")
-	}
-	return units.WriteColumns(out, text.String())
-}
-
-func (r *Report) writeRows(text *strings.Builder, title string, belongs func(kind string) bool) (shown []Row) {
-	rows := slices.DeleteFunc(slices.Clone(r.Rows), func(row Row) bool { return !belongs(row.Kind) })
-	if shown = rows[:min(len(rows), shownRows)]; len(rows) > 0 {
-		fmt.Fprintf(text, "\n%s\ttime\tcalls\tbytes\tdirective\n", title)
-	}
-	for _, row := range shown {
-		name := row.Kind
-		if row.Kind == directive {
-			name = row.At.What
-		} else if row.Variable != "" {
-			name += " of " + row.Variable
-		}
-		fmt.Fprintf(text, "  %s\t%s\t%d\t%s\t%s\n", abi.Printable(name), units.Time(row.Time), row.Calls, units.Bytes(row.Bytes), row.At.Where())
-	}
-	if len(rows) > len(shown) {
-		fmt.Fprintf(text, "  and %d more, which the JSON report has\n", len(rows)-len(shown))
-	}
-	return shown
 }

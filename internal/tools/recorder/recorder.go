@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/ferry/ferry/devices"
-	"github.com/ferry/ferry/internal/descriptor"
 	"github.com/ferry/ferry/internal/launcher/mpi"
 	"github.com/ferry/ferry/internal/settings"
 	"github.com/ferry/ferry/internal/tools/check"
@@ -69,19 +68,7 @@ func Start(process Process) *Recorder {
 	if dir := process.Getenv(settings.CheckDir); dir != "" {
 		r.startCheck(process, openFolder(dir))
 	}
-	if dir := process.Getenv(settings.ProfileDir); dir != "" {
-		r.profileFolder = openFolder(dir)
-		r.profiler = profile.New()
-		r.Observers = append(r.Observers, r.profiler)
-	}
-	if process.Timeline != "" {
-		if file, err := descriptor.CreateLog(process.Timeline); err != nil {
-			r.warn(fmt.Errorf("LIBOMPTARGET_PROFILE is ignored: %w", err))
-		} else {
-			r.timeline = profile.NewTimeline(file)
-			r.Observers = append(r.Observers, r.timeline)
-		}
-	}
+	r.startProfile(process)
 	if r.Observers == nil {
 		return r
 	}
@@ -148,7 +135,10 @@ func (r *Recorder) writeAll(last bool) {
 func (r *Recorder) writeProfile(last bool) {
 	r.writing.Lock("reports")
 	defer r.writing.Unlock()
-	if r.ended = r.ended || last; r.profiler != nil {
+	if last && r.profiler != nil {
+		r.profiler.CutShort()
+	}
+	if r.ended = r.ended || last; r.profileFolder.path != "" {
 		r.noteFailure(r.profileFolder.replace(r.profiler.Report(r.ended)))
 	}
 	if r.timeline != nil {
