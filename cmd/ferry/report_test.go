@@ -10,6 +10,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/ferry/ferry/internal/tools/profile"
 )
 
 func newJudge() *judge { return &judge{exitCode: usualExitCode} }
@@ -29,6 +31,14 @@ func TestBothVersionsOfACheckMerge(t *testing.T) {
 	var text strings.Builder
 	require.Error(t, printMerged(&text, []string{"testdata/check-1.json", "testdata/check-2.json"}, newJudge()))
 	assert.Regexp(t, `(?s)error: leak: field.*error: stale: u.*solver.c:80 in main.*Consequences.*Checked 6 directives, 4 launches.*version 1.*findings: 3,`, text.String())
+}
+
+func TestBothVersionsOfAProfileMerge(t *testing.T) {
+	var alone, both strings.Builder
+	require.NoError(t, printMerged(&alone, []string{"testdata/profile-2.json"}, newJudge()))
+	assert.Regexp(t, `(?s)200 directives, .* elapsed.*called from redundant.*duplicate upload of field`, alone.String())
+	require.NoError(t, printMerged(&both, []string{"testdata/profile-1.json", "testdata/profile-2.json"}, newJudge()))
+	assert.Regexp(t, `(?s)400 directives in .* summed over threads.*version 1`, both.String())
 }
 
 func FuzzStoredReports(f *testing.F) {
@@ -51,6 +61,9 @@ func FuzzStoredReports(f *testing.F) {
 		err := printMerged(&text, []string{path}, newJudge())
 		if err == nil {
 			assert.NotEmpty(t, text.String())
+		}
+		if sum, _, err := merge[profile.Report]([]string{path}, profile.Header); err == nil {
+			assert.NoError(t, writePage(path+".html", sum))
 		}
 		assert.NotContains(t, fmt.Sprint(text.String(), err), "\x1b")
 	})
