@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "libomp.h"
-#include "shim.h"
+#include "tool.h"
 
 // The header of one version of LLVM may be paired with the libomp of another, as Debian 12 does.
 static uintptr_t init_allocator(uintptr_t space, int count, void *traits) {
@@ -15,6 +15,7 @@ static uintptr_t init_allocator(uintptr_t space, int count, void *traits) {
 static const void *replacement_for(const char *name, const void *own, void *has_cuda_language) {
   if (own) return NULL;
   if (!strcmp(name, "llvmLaunchKernel")) *(bool *)has_cuda_language = true;
+  if (ferry_libomps_lookup && !strcmp(name, "__kmpc_omp_target_task_alloc")) return ferry_new_tools_task;
   return strcmp(name, "omp_init_allocator") ? ferry_tasking_routine(name) : (const void *)init_allocator;
 }
 

@@ -33,7 +33,6 @@ import (
 	_ "github.com/ferry/ferry/internal/omp/nowait" // the shim calls its C code
 	_ "github.com/ferry/ferry/internal/platform/all"
 	"github.com/ferry/ferry/internal/tools/event"
-	"github.com/ferry/ferry/internal/tools/ompt"
 	"github.com/ferry/ferry/mapping"
 )
 
@@ -47,10 +46,7 @@ var (
 	_ [unsafe.Sizeof(event.Frame{})]byte   = [C.sizeof_struct_ferry_frame]byte{}
 )
 
-var (
-	library *omp.Runtime // set by the first ferryBind
-	tool    *ompt.Tool
-)
+var library *omp.Runtime // set by the first ferryBind
 
 func main() {}
 
@@ -88,7 +84,7 @@ func unwind(frames []event.Frame) int {
 func withLoaderLock(work func()) {
 	handle := cgo.NewHandle(work)
 	defer handle.Delete()
-	C.ferry_with_loader_lock((*[0]byte)(C.ferryLocked), C.uintptr_t(handle))
+	C.ferry_call_past_go(C.uintptr_t(uintptr(C.ferryLocked)), C.uintptr_t(handle), 0, C.ferry_with_loader_lock) // a tool may hear of an image
 }
 
 //export ferryLocked
@@ -106,14 +102,3 @@ func ferryListTechniques(readsDependences bool) {
 		}
 	}
 }
-
-//export ferryStartTool
-func ferryStartTool(lookup uintptr) {
-	tool = ompt.New(lookup, func(function uintptr, args ...uint64) uint64 {
-		return uint64(C.ferry_call_tool(C.uintptr_t(function), (*C.uint64_t)(unsafe.SliceData(args)), C.size_t(len(args))))
-	})
-	library.SetObserver(tool, tool != nil)
-}
-
-//export ferryStopTool
-func ferryStopTool() { library.SetObserver(tool, false) }

@@ -7,12 +7,15 @@
 
 #include "_cgo_export.h"
 #include "libomp.h"
+#include "tool.h"
 
 // Is set while an asynchronous routine's task calls the blocking one.
-static FERRY_THREAD_LOCAL uintptr_t met_at;
+static FERRY_THREAD_LOCAL struct ferry_caller deferrer;
 
 // The first two arguments of a routine in Go: who calls it, and from where.
-#define FERRY_CALLER ferry_enter()->number, (uintptr_t)(&(struct ferry_caller){__builtin_return_address(0), met_at})
+#define FERRY_CALLER                                         \
+  ferry_enter()->number, (uintptr_t)(&(struct ferry_caller){ \
+                             deferrer.address ? deferrer.address : __builtin_return_address(0), deferrer.met_at})
 
 static int result(int status) { return ferry_check(status) == FERRY_OK ? 0 : -1; }
 
@@ -106,19 +109,21 @@ struct deferred {
   const void *src;
   size_t size;  // of an element, for a rectangle
   int byte, rank, dst_device, src_device;
+  void *caller;
 };
 
 static int32_t run_deferred(int32_t gtid, struct task *task) {
   struct ferry_attempt *attempt = ferry_take_attempt();
-  if (attempt) attempt->has_reached_device = true, met_at = attempt->met_at;
+  if (attempt) attempt->has_reached_device = true;
   const struct deferred *d = task->shareds;
   const size_t *a = (const size_t *)(d + 1), n = d->rank;
+  deferrer = (struct ferry_caller){d->caller, attempt ? attempt->met_at : 0};
   if (d->kind == COPY) omp_target_memcpy(d->dst, d->src, d->size, 0, 0, d->dst_device, d->src_device);
   if (d->kind == RECT)
     omp_target_memcpy_rect(d->dst, d->src, d->size, d->rank, a, a + n, a + 2 * n, a + 3 * n, a + 4 * n, d->dst_device,
                            d->src_device);
   if (d->kind == SET) omp_target_memset(d->dst, d->byte, d->size, d->dst_device);
-  met_at = 0;
+  deferrer = (struct ferry_caller){0};
   return 0;
 }
 
@@ -135,8 +140,8 @@ static int defer(struct deferred work, const size_t *const arrays[5], int count,
 
   size_t array_size = work.rank * sizeof(size_t);
   int32_t gtid = __kmpc_global_thread_num(NULL);
-  struct task *task =
-      ferry_new_directive(&ferry_nowhere, gtid, 0, sizeof *task, sizeof work + 5 * array_size, run_deferred, -1);
+  struct task *task = (ferry_libomps_lookup ? ferry_new_tools_task : ferry_new_directive)(
+      &ferry_nowhere, gtid, 0, sizeof *task, sizeof work + 5 * array_size, run_deferred, -1);
   struct deferred *kept = memcpy(task->shareds, &work, sizeof work);
   for (size_t i = 0; arrays && i < 5; i++) memcpy((size_t *)(kept + 1) + i * work.rank, arrays[i], array_size);
   ferry_submit_task(&ferry_nowhere, gtid, task, count, list, 0, NULL);
@@ -148,7 +153,7 @@ int omp_target_memcpy_async(void *dst, const void *src, size_t length, size_t ds
                             int dst_device, int src_device, int count, struct dependence **objects) {
   if (!dst || !src) return length ? refuse_null("omp_target_memcpy_async", dst) : 0;
   return defer((struct deferred){COPY, (char *)dst + dst_offset, (const char *)src + src_offset, length, 0, 0,
-                                 dst_device, src_device},
+                                 dst_device, src_device, __builtin_return_address(0)},
                NULL, count, objects);
 }
 
@@ -162,10 +167,13 @@ int omp_target_memcpy_rect_async(void *dst, const void *src, size_t element, int
       element, rank, volume, {dst, dst_device, dst_offsets, dst_extents}, {src, src_device, src_offsets, src_extents}};
   ferry_enter();
   if (result(ferryCheckRect(&rect))) return -1;  // the task could not return it
-  return defer((struct deferred){RECT, dst, src, element, 0, rank, dst_device, src_device},
+  return defer((struct deferred){RECT, dst, src, element, 0, rank, dst_device, src_device, __builtin_return_address(0)},
                (const size_t *[]){volume, dst_offsets, src_offsets, dst_extents, src_extents}, count, objects);
 }
 
 void *omp_target_memset_async(void *block, int byte, size_t size, int device, int count, struct dependence **objects) {
-  return defer((struct deferred){SET, block, NULL, size, byte, 0, device, 0}, NULL, count, objects) ? NULL : block;
+  return defer((struct deferred){SET, block, NULL, size, byte, 0, device, 0, __builtin_return_address(0)}, NULL, count,
+               objects)
+             ? NULL
+             : block;
 }

@@ -7,6 +7,7 @@
 
 #include "_cgo_export.h"
 #include "libomp.h"
+#include "tool.h"
 #include "watch.h"
 
 _Atomic bool ferry_libomp_has_started;
@@ -17,6 +18,7 @@ static _Atomic bool go_has_tool;
 
 static int start_tool(void *lookup, int initial_device, void *data) {
   tools_lookup = lookup;
+  ferry_follow_tasks(lookup);
   ferry_marks_calls = true;  // a tool may unwind the stack from a callback
   return 1;
 }

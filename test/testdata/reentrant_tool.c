@@ -12,12 +12,10 @@ static void use(const char *when, int device) {
 static void load(int device, const char *file, int64_t offset, void *vma, size_t bytes, void *host, void *address, uint64_t id) {
   use("load", device);
 }
-static void unload(int device, uint64_t id) { use("unload", device); }
 
 static int start(ompt_function_lookup_t lookup, int host, ompt_data_t *data) {
   ompt_set_callback_t set = (ompt_set_callback_t)lookup("ompt_set_callback");
   set(ompt_callback_device_load, (ompt_callback_t)load);
-  set(ompt_callback_device_unload, (ompt_callback_t)unload);
   return 1;
 }
 

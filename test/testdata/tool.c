@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static const char *const ends[] = {"", "begin", "end"}, *const targets[] = {"", "target", "enter", "exit", "update"};
+static const char *const ends[] = {"", "begin", "end"}, *const targets[] = {"", "target", "enter", "exit", "update", [ompt_target_update_nowait] = "deferred update"};
 static const char *const operations[] = {"", "alloc", "to", "from", "delete"};
 
 static void initialize(int device, const char *type, ompt_device_t *handle, ompt_function_lookup_t lookup, const char *doc) {
@@ -42,7 +42,7 @@ static void submit_emi(ompt_scope_endpoint_t end, ompt_data_t *data, ompt_id_t *
 
 static int start(ompt_function_lookup_t lookup, int host, ompt_data_t *data) {
   ompt_set_callback_t set = (ompt_set_callback_t)lookup("ompt_set_callback");
-#define SET(NAME, FUNCTION) set(ompt_callback_##NAME, (ompt_callback_t)(FUNCTION))
+#define SET(NAME, FUNCTION) (set(ompt_callback_##NAME, (ompt_callback_t)(FUNCTION)) < ompt_set_sometimes && puts(#NAME " refused"))
   SET(target, target), SET(target_data_op, operation), SET(target_submit, submit);
   if (getenv("EMI")) {
     SET(target_emi, target_emi), SET(target_data_op_emi, operation_emi), SET(target_submit_emi, submit_emi);
