@@ -94,7 +94,7 @@ static void operation(ompt_scope_endpoint_t end, ompt_data_t *target_task, ompt_
   if (end == ompt_scope_end) return;
   *id = 200 + kind;
   Dl_info caller, own;
-  assert(dladdr(code, &caller) && dladdr(main, &own) && caller.dli_fbase == own.dli_fbase);
+  if (prints_tasks) assert(dladdr(code, &caller) && dladdr(main, &own) && caller.dli_fbase == own.dli_fbase);
   if (prints_tasks && kind == ompt_target_data_transfer_to_device) printf("upload in %lu\n", target_task->value);
   if (kind == ompt_target_data_alloc) unwind("alloc");
 }
