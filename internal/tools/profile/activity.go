@@ -18,6 +18,7 @@ type Lane struct {
 	Kernels   []byte `json:"kernels"`
 	Transfers []byte `json:"transfers"`
 	Runtime   []byte `json:"runtime"`
+	Profiler  []byte `json:"profiler"`
 	Waste     []byte `json:"waste"`
 }
 
@@ -34,19 +35,22 @@ type chart struct {
 }
 
 type lane struct {
-	name  string
-	steps [maxSteps][partCount]uint64
+	name   string
+	thread int
+	steps  [maxSteps][partCount]uint64
 }
 
-func newChart() chart { return chart{step: 1 << 10, lanes: []*lane{{name: "process"}}} }
+func newChart() chart { return chart{step: 1 << 10, lanes: []*lane{{name: "process", thread: -1}}} }
 
 // newLane returns nil if there are enough.
-func (c *chart) newLane(name string) *lane {
+func (c *chart) newLane(name string, thread int) *lane {
 	if len(c.lanes) > maxTrackLanes {
 		return nil
 	}
-	c.lanes = append(c.lanes, &lane{name: name})
-	return c.lanes[len(c.lanes)-1]
+	l := &lane{name: name, thread: thread}
+	c.lanes = append(c.lanes, l)
+	slices.SortStableFunc(c.lanes, func(a, b *lane) int { return a.thread - b.thread })
+	return l
 }
 
 // add charts an interval of a track, whose lane may be nil.
@@ -87,7 +91,7 @@ func (c *chart) export() (lanes []Lane) {
 			}
 			return slices.Clip(levels[:used])
 		}
-		lanes = append(lanes, Lane{l.name, series(inKernel), series(inTransfer), series(inRuntime), series(inWaste)})
+		lanes = append(lanes, Lane{l.name, series(inKernel), series(inTransfer), series(inRuntime), series(inProfiler), series(inWaste)})
 	}
 	return lanes
 }

@@ -22,12 +22,22 @@ type clock struct {
 	last duration
 }
 
-// read must be called whenever the number of sharers is about to change.
-func (c *clock) read(sharers int) duration {
-	now := c.wall()
-	if sharers > 0 {
-		c.last.shared += (now - c.last.wall) / uint64(sharers)
+// advance moves on to a wall time, unless that has passed. It must be called whenever the number of sharers is about to change.
+func (c *clock) advance(to uint64, sharers int) duration {
+	if to > c.last.wall {
+		if sharers > 0 {
+			c.last.shared += (to - c.last.wall) / uint64(sharers)
+		}
+		c.last.wall = to
 	}
-	c.last.wall = now
 	return c.last
+}
+
+// since returns the interval from a reading to a wall time, which other threads may have moved the clock past.
+func (c *clock) since(from duration, to uint64, sharers int) interval {
+	i := interval{from, c.advance(to, sharers)}
+	if to = max(to, from.wall); to < i.to.wall {
+		i.to = from.plus(i.length().times(float64(to-from.wall) / float64(i.length().wall)))
+	}
+	return i
 }

@@ -1,6 +1,9 @@
 package profile
 
-import "hash/crc32"
+import (
+	"hash/crc32"
+	"sync"
+)
 
 // A fingerprint stands for some bytes. Its sums are CRCs, which processors compute at over twice the speed of package maphash.
 type fingerprint struct {
@@ -17,23 +20,37 @@ const (
 	whole
 )
 
-// A sample has one piece from each stretch of the bytes, and the last piece.
-const pieceSize, stretchSize = 256, 16 << 10
+// A sample has one piece, a cache line long, from each stretch of the bytes, and the last piece.
+const pieceSize, stretchSize = 64, 16 << 10
+
+// A batch of pieces is gathered before it is summed, so that their cache misses overlap.
+type batch [64 * pieceSize]byte
+
+var batches = sync.Pool{New: func() any { return new(batch) }}
 
 func fingerprintOf(bytes []byte, d depth) fingerprint {
 	f := fingerprint{depth: d}
 	if d == whole {
 		f.whole = crc32.ChecksumIEEE(bytes)
 	}
-	if len(bytes) <= stretchSize {
-		return f
+	if len(bytes) > stretchSize {
+		f.sample = sumOfSample(bytes)
 	}
-	// The place within a stretch varies, or a matrix with rows of that size would show only its first columns.
-	for begin, shift := 0, 0; begin+shift+pieceSize <= len(bytes); begin, shift = begin+stretchSize, (shift+39*pieceSize)%stretchSize {
-		f.sample = crc32.Update(f.sample, crc32.IEEETable, bytes[begin+shift:][:pieceSize])
-	}
-	f.sample = crc32.Update(f.sample, crc32.IEEETable, bytes[len(bytes)-pieceSize:])
 	return f
+}
+
+func sumOfSample(bytes []byte) (sum uint32) {
+	room := batches.Get().(*batch)
+	defer batches.Put(room)
+	pieces := append(room[:0], bytes[len(bytes)-pieceSize:]...)
+	// The place within a stretch varies, or a matrix with rows of that size would show only its first columns.
+	const stride = 157 * pieceSize // near the golden section of a stretch
+	for begin, shift := 0, 0; begin+shift+pieceSize <= len(bytes); begin, shift = begin+stretchSize, (shift+stride)%stretchSize {
+		if pieces = append(pieces, bytes[begin+shift:][:pieceSize]...); len(pieces) == len(room) {
+			sum, pieces = crc32.Update(sum, crc32.IEEETable, pieces), pieces[:0]
+		}
+	}
+	return crc32.Update(sum, crc32.IEEETable, pieces)
 }
 
 // A likeness is what two fingerprints say of their bytes.

@@ -88,34 +88,44 @@ func isTimed(kind event.Kind) bool { return int(kind) < len(kinds) && kinds[kind
 
 // Start implements event.Timer.
 func (p *Profiler) Start(e *event.Event) {
+	arrived := p.clock.wall() // waiting for the lock is no part of the work
 	p.mu.Lock("profile")
 	defer p.mu.Unlock()
 	v, _ := e.Site.Visit.(*visit)
 	switch {
 	case v == nil:
-		v = p.enter(e.Site)
+		v = p.enter(e.Site, arrived)
 	case v.isCutShort:
 		return
-	case v.part() != inTransfer || partOf(e.Kind) != inTransfer:
-		p.spend(v, v.part())
+	case v.part() == inTransfer && partOf(e.Kind) == inTransfer:
+		v.open = append(v.open, work{Event: *e}) // the device is busy with the others meanwhile
+		return
+	default:
+		p.spend(v, v.part(), arrived)
 	}
 	if device, reads := deviceRead(e); reads {
 		p.judge.use(device).running++
 	} else if p.options.FindsWaste && e.Entry != nil && (e.Kind == event.Free || e.Kind == event.Upload) {
 		p.lookAtDevice(v, e)
 	}
-	v.open = append(v.open, work{Event: *e, interval: interval{from: v.mark}})
+	if !v.isCutShort {
+		v.open = append(v.open, work{Event: *e, interval: interval{from: v.mark}})
+		if spent := p.spend(v, inProfiler, p.clock.wall()); e.Kind != event.Directive {
+			v.open[len(v.open)-1].from = spent.to
+		}
+	}
 }
 
 // Stop implements event.Timer.
 func (p *Profiler) Stop(site *event.Site, err error) {
+	arrived := p.clock.wall()
 	p.mu.Lock("profile")
 	defer p.mu.Unlock()
 	v := site.Visit.(*visit)
 	if v.isCutShort {
 		return
 	}
-	ended := p.endInnermost(v)
+	ended := p.endInnermost(v, arrived)
 	for i := range ended {
 		w := &ended[i]
 		if device, reads := deviceRead(&w.Event); reads {
@@ -132,20 +142,20 @@ func (p *Profiler) Stop(site *event.Site, err error) {
 	if clear(ended); v.isCutShort { // while bytes were read
 		return
 	}
-	if p.spend(v, inProfiler); len(v.open) == 0 {
+	if p.spend(v, inProfiler, p.clock.wall()); len(v.open) == 0 {
 		p.leave(v)
 		site.Visit, v.track.isBusy = nil, false
 	}
 }
 
 // endInnermost times and removes a visit's innermost work, or all its transfers.
-func (p *Profiler) endInnermost(v *visit) (ended []work) {
+func (p *Profiler) endInnermost(v *visit, at uint64) (ended []work) {
 	first, on := len(v.open)-1, v.part()
 	for on == inTransfer && first > 0 && partOf(v.open[first-1].Kind) == inTransfer {
 		first--
 	}
 	v.open, ended = v.open[:first], v.open[first:]
-	if spent := p.spend(v, on); on == inTransfer {
+	if spent := p.spend(v, on, at); on == inTransfer {
 		split(spent, ended)
 	} else {
 		ended[0].to = spent.to
@@ -170,9 +180,7 @@ func (p *Profiler) lookAtDevice(v *visit, e *event.Event) {
 	}
 	h := p.judge.historyOf(e, v.place)
 	if h.moved != 0 && (e.Kind == event.Upload || !h.device.isIdleSince(h.usesEnded)) {
-		if h.sawDevice(p.read(raw.Bytes(e.Device, e.Size), h.shared.depth)); !v.isCutShort {
-			p.spend(v, inProfiler)
-		}
+		h.sawDevice(p.read(raw.Bytes(e.Device, e.Size), h.shared.depth))
 	}
 }
 
@@ -267,7 +275,7 @@ func (p *Profiler) CutShort() {
 	for len(p.visits) > 0 {
 		v := p.visits[0]
 		for v.isCutShort = true; len(v.open) > 0; {
-			for _, w := range p.endInnermost(v) {
+			for _, w := range p.endInnermost(v, p.clock.wall()) {
 				p.count(v, &w, false)
 			}
 		}

@@ -88,6 +88,23 @@ func TestSharesOfOverlappingThreadsAddUpToTheElapsedTime(t *testing.T) {
 	assert.Regexp(t, `(?s)kernels +2.5 µs +45.5%.*host +1 µs +18.2%.*Directives +summed time.*Directives overlapped`, textOf(t, report))
 }
 
+func TestAWaitForTheProfilerIsItsOwnTime(t *testing.T) {
+	r := newRun(Options{})
+	site := r.begin(0)
+	end := site.Begin(&event.Event{Kind: event.Kernel})
+	r.clock.wall = func() uint64 { // the kernel ends at 100, and a report has the lock until 400
+		r.now, r.clock.wall = 400, func() uint64 { return r.now }
+		r.Report(false)
+		return 100
+	}
+	end(nil)
+	r.Stop(site, nil)
+	report := r.Report(true)
+	assert.Equal(t, Times{Elapsed: 400, Kernels: 100, Profiler: 300}, report.Processes[0].Times)
+	assert.EqualValues(t, 100, sumOf(report, directive).Time)
+	assert.Contains(t, textOf(t, report), "over a tenth")
+}
+
 func textOf(t *testing.T, r *Report) string {
 	var text strings.Builder
 	require.NoError(t, r.WriteText(&text))
@@ -186,7 +203,7 @@ func TestSamplesFindWasteAndSaySo(t *testing.T) {
 }
 
 func TestASampleSeesEveryColumnOfAMatrix(t *testing.T) {
-	const rows = 128
+	const rows = stretchSize / pieceSize
 	matrix := make([]byte, rows*stretchSize)
 	before := fingerprintOf(matrix, sampled)
 	for column := 0; column < stretchSize; column += 100 {

@@ -28,7 +28,7 @@ func TestMergingMatchesRowsByTheirCallPaths(t *testing.T) {
 	sum.Merge(reportOf("solve", "setUp"))
 	sum.Merge(reportOf("setUp", "tearDown"))
 	text := textOf(t, &sum)
-	assert.Regexp(t, `^ferry profile: .*2 processes, 1 µs elapsed in the longest.* 10.0% of their time`, text)
+	assert.Regexp(t, `^ferry profile: .*2 processes, 1 µs elapsed in the longest.* 100 ns each \(10.0%\)`, text)
 	assert.Regexp(t, `duplicate upload of a +100 ns +5.0% +2 .*\n +called from setUp b.c:2\n +duplicate upload of a +50 ns .*\n +called from solve`, text)
 	assert.Equal(t, 6, strings.Count(text, "called from"))
 	assert.Equal(t, 1, strings.Count(textOf(t, reportOf("solve")), "called from"), "a line's only path is given once")

@@ -32,7 +32,7 @@ func (p *Profiler) Report(complete bool) *Report {
 func (p *Profiler) snapshot(r *Report) (places []place) {
 	p.mu.Lock("profile")
 	defer p.mu.Unlock()
-	now, parts := p.clock.read(len(p.visits)), p.parts
+	now, parts := p.clock.advance(p.clock.wall(), len(p.visits)), p.parts
 	for _, v := range p.visits {
 		parts[v.part()] += now.minus(v.mark).shared
 	}

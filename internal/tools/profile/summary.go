@@ -96,7 +96,7 @@ func (r *Report) Summarize() *Summary {
 		s.Parts[1].Remark = units.Bytes(transfers.Bytes)
 		s.Headline = r.headline(directives.Calls, s.setSavings(func(e Entry) uint64 { return e.Elapsed }, total.Elapsed), total.Elapsed)
 	}
-	s.Notes = r.notes(s, overlapped)
+	s.Notes = r.notes(s, total, overlapped)
 	return s
 }
 
@@ -104,7 +104,7 @@ func (r *Report) headline(directives, saved, elapsed uint64) string {
 	run, saving := units.Time(elapsed)+" elapsed", fmt.Sprintf("%s (%s)", units.Time(saved), shareOf(saved, elapsed))
 	if n := len(r.Processes); n > 1 {
 		longest := slices.MaxFunc(r.Processes, func(a, b Process) int { return cmp.Compare(a.Elapsed, b.Elapsed) })
-		run, saving = fmt.Sprintf("%d processes, %s elapsed in the longest", n, units.Time(longest.Elapsed)), fmt.Sprint(shareOf(saved, elapsed), " of their time")
+		run, saving = fmt.Sprintf("%d processes, %s elapsed in the longest", n, units.Time(longest.Elapsed)), fmt.Sprintf("%s each (%s)", units.Time(saved/uint64(n)), shareOf(saved, elapsed))
 	}
 	if saved == 0 {
 		return fmt.Sprintf("%d directives, %s. No waste was found.", directives, run)
@@ -156,7 +156,7 @@ func (s *Summary) setSavings(saving func(Entry) uint64, elapsed uint64) (total u
 	return total
 }
 
-func (r *Report) notes(s *Summary, overlapped bool) (notes []string) {
+func (r *Report) notes(s *Summary, total Times, overlapped bool) (notes []string) {
 	note := func(applies bool, format string, args ...any) {
 		if applies {
 			notes = append(notes, fmt.Sprintf(format, args...))
@@ -173,6 +173,7 @@ func (r *Report) notes(s *Summary, overlapped bool) (notes []string) {
 	}
 	note(len(r.Processes) > 1, "Times are summed over the %d processes, and shares are of that sum.", len(r.Processes))
 	note(overlapped && s.Parts != nil, "Directives overlapped. A summed time counts each thread in full; elapsed time, shares and savings divide each moment among the directives under way.")
+	note(s.Parts != nil && total.Profiler > total.Elapsed/10, "The profiler has taken over a tenth of the time. Directives this brief seem longer than they are without it.")
 	note(r.Untimed > 0, "There are no shares, because a report of version 1 does not have the elapsed time.")
 	note(wastedTransfers.Sampled > 0, "%d of the %d wasted transfers were judged by a sample of their bytes. --exact reads them all.", wastedTransfers.Sampled, wastedTransfers.Calls)
 	note(r.Forgettings > 0, "The program mapped over %d different ranges, so some waste may have gone unseen.", maxRanges)

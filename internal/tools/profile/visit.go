@@ -86,7 +86,7 @@ func (p *Profiler) takeTrack(thread int) *track {
 		if free = len(tracks); free > 0 {
 			t.name += fmt.Sprintf(" (%d)", free+1)
 		}
-		t.lane, tracks = p.chart.newLane(t.name), append(tracks, t)
+		t.lane, tracks = p.chart.newLane(t.name, thread), append(tracks, t)
 		p.tracks[thread] = tracks
 		p.trackCount++
 	}
@@ -94,10 +94,10 @@ func (p *Profiler) takeTrack(thread int) *track {
 	return tracks[free]
 }
 
-func (p *Profiler) enter(site *event.Site) *visit {
+func (p *Profiler) enter(site *event.Site, now uint64) *visit {
 	t := p.takeTrack(site.Thread)
 	v := &t.visit
-	*v = visit{place: p.placeOf(site), track: t, index: len(p.visits), open: v.open[:0], mark: p.clock.read(len(p.visits))}
+	*v = visit{place: p.placeOf(site), track: t, index: len(p.visits), open: v.open[:0], mark: p.clock.advance(now, len(p.visits))}
 	site.Visit, p.visits = v, append(p.visits, v)
 	p.overlapped = p.overlapped || len(p.visits) > 1
 	return v
@@ -110,14 +110,13 @@ func (p *Profiler) leave(v *visit) {
 	p.visits = p.visits[:last]
 }
 
-// spend gives a visit's time since its mark to a part.
-func (p *Profiler) spend(v *visit, on part) interval {
-	spent := interval{v.mark, p.clock.read(len(p.visits))}
+// spend gives a visit's time from its mark to a wall time to a part.
+func (p *Profiler) spend(v *visit, on part, until uint64) interval {
+	spent := p.clock.since(v.mark, until, len(p.visits))
 	v.mark = spent.to
 	if p.parts[on] += spent.length().shared; on == inProfiler {
 		v.own = v.own.plus(spent.length())
-	} else {
-		p.chart.add(v.track.lane, on, spent)
 	}
+	p.chart.add(v.track.lane, on, spent)
 	return spent
 }

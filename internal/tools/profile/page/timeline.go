@@ -25,11 +25,11 @@ type tick struct {
 
 // A lane is drawn in its own steps. Its view box puts them on the common axis.
 type lane struct {
-	Name                               string
-	IsTrack                            bool
-	Left, Width                        float64 // of the axis
-	Born, Life                         float64 // of the process
-	Kernels, Transfers, Runtime, Waste string  // paths, of which each of the first three lies in front of the next
+	Name                                         string
+	IsTrack                                      bool
+	Left, Width                                  float64 // of the axis
+	Born, Life                                   float64 // of the process
+	Kernels, Transfers, Runtime, Profiler, Waste string  // paths, of which each of the first four lies in front of the next
 }
 
 // maxLanes keeps a page to a few megabytes.
@@ -96,6 +96,7 @@ func laneOf(l profile.Lane) lane {
 	return lane{
 		Name: l.Name, Waste: outline(l.Waste),
 		Kernels: outline(l.Kernels), Transfers: outline(l.Kernels, l.Transfers), Runtime: outline(l.Kernels, l.Transfers, l.Runtime),
+		Profiler: outline(l.Kernels, l.Transfers, l.Runtime, l.Profiler),
 	}
 }
 
