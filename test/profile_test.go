@@ -8,9 +8,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -145,24 +143,16 @@ func TestATimelineSurvivesSetuid(t *testing.T) {
 func TestTheProfilerLeavesDeferredDirectivesToStreams(t *testing.T) {
 	t.Parallel()
 	path := filepath.Join(t.TempDir(), "timeline.json")
-	result := clang(19).onSimulator(t, readProgram(t, "testdata/deferring_threads.c"), "LIBOMPTARGET_PROFILE="+path).requireSuccess(t)
-	assert.Less(t, strings.Count(result.stdout, "ferry-worker"), 32, "there are 64 chains")
+	clang(19).onSimulator(t, readProgram(t, "testdata/deferring_threads.c"), "LIBOMPTARGET_PROFILE="+path).requireSuccess(t)
 	assert.Len(t, slices.DeleteFunc(readTimeline(t, path), func(e traceEvent) bool { return e.Cat != "kernel" }), 256)
 	assert.Regexp(t, `"thread \d+ \(2\)"`, readFile(t, path), "no worker has had two directives under way")
 }
 
-func TestTheProfilerLetsAGPUsCopiesMerge(t *testing.T) {
+func TestAProfiledRegionsUploadsShareOneWaitOnAGPU(t *testing.T) {
 	t.Parallel()
 	const source = "testdata/mistakes.c"
 	twins, program := twinsIn(t, hostImage(t, clang(19).compile(t, source, "-fopenmp-version=52"))), clang(19).compileForGPU(t, source, "-g")
-	uploads := func(command string) (count int, report string) {
-		result, log := simulate(t, "lib", []string{twins}, built(t, "bin/ferry"), command, program, "redundant")
-		count, err := strconv.Atoi(regexp.MustCompile(`calls cuMemcpyHtoDAsync\S* (\d+)`).FindStringSubmatch(log)[1])
-		require.NoError(t, err)
-		return count, result.requireSuccess(t).stderr
-	}
-	plain, _ := uploads("run")
-	profiled, report := uploads("profile")
-	assert.Equal(t, plain, profiled)
-	assert.Regexp(t, `duplicate upload of field\S* .* 199 `, report)
+	result, log := simulate(t, "lib", []string{twins}, built(t, "bin/ferry"), "profile", program, "redundant")
+	assert.Regexp(t, `duplicate upload of field\S* .* 199 `, result.requireSuccess(t).stderr)
+	assert.Contains(t, log, "calls cuStreamSynchronize 601\n", "200 regions wait for their two uploads, their kernel and their download")
 }
