@@ -33,11 +33,12 @@ func ruleFor(f *Finding) *rule {
 }
 
 // ownStack prefers the directive's, since which statement of a kernel comes first depends on its threads.
+// A statement's starts at the finding's line, past whichever routine of a library has made the access.
 func (f *Finding) ownStack() []event.Line {
 	if len(f.Stack) > 0 {
 		return f.Stack
 	}
-	return f.Access
+	return f.Access[max(slices.IndexFunc(f.Access, func(frame event.Line) bool { return isSameLine(frame, f.At) }), 0):]
 }
 
 // ownFunctions leaves out recursion, and the insides of the standard libraries, which differ between machines.

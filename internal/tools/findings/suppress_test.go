@@ -52,6 +52,12 @@ error: stale
 	}
 }
 
+func TestAStatementsRuleNamesNoRoutineOfALibrary(t *testing.T) {
+	f := sample()
+	f.Access, f.Stack = append([]event.Line{{File: "memcpy.S", Line: 5, Function: "memcpy"}}, f.Stack...), nil
+	assert.Contains(t, written(t, "", f), "solver.c\n  function: sum\n  function: main\n")
+}
+
 func TestANotesRuleDoesNotHideTheErrorThatItBecomes(t *testing.T) {
 	note := sample()
 	note.IsNote = true

@@ -76,5 +76,8 @@ func (j *journal) rewriteLocked() {
 		r.Unchecked = append(r.Unchecked, endedMidway)
 	}
 	j.written, j.appended, j.ticks = len(r.Findings), 0, 0
+	for _, f := range r.Findings {
+		j.written += len(f.Consequences)
+	}
 	j.failed(j.folder.replace(r))
 }
