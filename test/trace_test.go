@@ -5,6 +5,7 @@ package test
 import (
 	"bufio"
 	"encoding/json"
+	"fmt"
 	"io"
 	"os/exec"
 	"path/filepath"
@@ -43,13 +44,33 @@ func TestTraceRunsAProgramOnEitherRuntime(t *testing.T) {
 	assert.Subset(t, counts, map[string]int{"version": 1, "shard insert": 8 * 500, "shard remove": 8 * 500})
 
 	onLLVM := ferryTool(t, "trace", "--runtime", "LLVM", program, "20000").requireSuccess(t).stderr
-	assert.Regexp(t, `wait at 0x`, onLLVM)
-	assert.Regexp(t, `hold ≤ at 0x`, onLLVM)
+	assert.Regexp(t, `wait at 0x\w+ in __tgt_target_kernel from busy.c:12 \(work\)`, onLLVM)
+	assert.Regexp(t, `hold ≤ at 0x\w+ in __tgt_target_kernel from busy.c:12 \(work\)`, onLLVM)
+}
+
+func TestTraceTellsTheDirectivesOfOneLockApart(t *testing.T) {
+	for debug, want := range map[string][]string{
+		"-g":  {`begin_mapper \S*/testdata/two_directives.c:6`, `end_mapper \S*/testdata/two_directives.c:7`},
+		"-g0": {`begin_mapper \S*/program\+0x`, `end_mapper \S*/program\+0x`},
+	} {
+		file := filepath.Join(t.TempDir(), "trace.json")
+		result := ferryTool(t, "trace", "--runtime", "llvm", "--json", file, compile(t, "testdata/two_directives.c", debug))
+		skipIfRefused(t, result.stderr)
+		assert.Regexp(t, `at 0x\w+ in __tgt_target_data_end_mapper from \S+ \(main\)`, result.requireSuccess(t).stderr)
+		var report struct {
+			Sites []struct{ Entry, Caller string }
+		}
+		require.NoError(t, json.Unmarshal([]byte(readFile(t, file)), &report))
+		for _, pattern := range want {
+			assert.Regexp(t, pattern, fmt.Sprint(report.Sites))
+		}
+		assert.NotRegexp(t, `begin_mapper \S*:7|end_mapper \S*:6`, fmt.Sprint(report.Sites))
+	}
 }
 
 // The program runs until its input ends, so it outlasts a tracer that detaches and one that is killed.
 func TestTraceAttachesAndLeavesTheProgramRunning(t *testing.T) {
-	for want, path := range map[string]string{"shard insert": built(t, "lib"), "wait at 0x": ""} {
+	for want, path := range map[string]string{"shard insert": built(t, "lib"), "in __tgt_target_kernel from busy.c:12": ""} {
 		program := exec.CommandContext(t.Context(), compile(t, "testdata/busy.c"))
 		program.Env = append(cleanEnvironment(), "LD_LIBRARY_PATH="+path)
 		input, err := program.StdinPipe()

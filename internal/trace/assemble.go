@@ -9,8 +9,9 @@ import (
 	"github.com/cilium/ebpf/asm"
 )
 
-// A key names one line of a list. The histogram's lines have a map of their own, which cannot fill up.
+// A key names one line of a list. The histogram's lines have a map of their own, with room for all.
 type key struct {
+	Origin     origin
 	Site, List uint32
 	ID         uint64
 	Name       [48]byte
@@ -30,14 +31,15 @@ const lostAt, hitsAt, baseAt = 0, 8, 16
 
 // The programs' local variables, as offsets in their frames.
 const (
+	keyEntry, keyCaller              = -80, -72
 	keySite, keyList, keyID, keyName = -64, -60, -56, -48
 
-	zeroTotals = -96
+	zeroTotals = -112
 
-	duration, weight, retries, subject = -104, -112, -120, -128
+	duration, weight, retries, subject = -120, -128, -136, -144
 
 	// The key of a hold is the thread and the subject, which lie side by side.
-	thread, process = -136, -132
+	thread, process = -152, -148
 
 	scratch = -320 // 160 bytes
 )
@@ -124,10 +126,10 @@ func (a *assembler) onlyOurProcess() {
 }
 
 // record adds an event to the histogram and to the lists of subjects and threads. It
-// reads keySite, duration, weight, retries, subject and thread.
+// reads keyEntry, keyCaller, keySite, duration, weight, retries, subject and thread.
 func (a *assembler) record() {
 	for local := int16(zeroTotals); local < 0; local += 8 {
-		if local != keySite {
+		if local < keyEntry || local > keySite {
 			a.set(local, 0)
 		}
 	}
@@ -153,9 +155,9 @@ func (a *assembler) add(m *ebpf.Map, list int64) {
 	a.emit(asm.StoreImm(asm.RFP, keyList, list, asm.Word))
 	for try := range 2 {
 		if try > 0 {
-			a.update(m, keySite, zeroTotals, ebpf.UpdateNoExist)
+			a.update(m, keyEntry, zeroTotals, ebpf.UpdateNoExist)
 		}
-		a.onMap(asm.FnMapLookupElem, m, keySite)
+		a.onMap(asm.FnMapLookupElem, m, keyEntry)
 		a.emit(asm.JNE.Imm(asm.R0, 0, found))
 	}
 	a.increment(lostAt)
@@ -172,6 +174,10 @@ func (a *assembler) add(m *ebpf.Map, list int64) {
 
 // assemble loads the program that body writes.
 func (t *Tracer) assemble(name string, kind ebpf.ProgramType, body func(*assembler)) *ebpf.Program {
+	return t.assembleAs(ebpf.ProgramSpec{Name: name, Type: kind}, body)
+}
+
+func (t *Tracer) assembleAs(spec ebpf.ProgramSpec, body func(*assembler)) *ebpf.Program {
 	if t.err != nil {
 		return nil
 	}
@@ -180,7 +186,8 @@ func (t *Tracer) assemble(name string, kind ebpf.ProgramType, body func(*assembl
 	body(a)
 	a.emit(asm.Mov.Imm(asm.R0, 0).WithSymbol(exit), asm.Return())
 	// The kernel lets only programs under a licence that is compatible with its own read memory.
-	program, err := ebpf.NewProgram(&ebpf.ProgramSpec{Name: name, Type: kind, Instructions: a.code, License: "Dual MIT/GPL"})
+	spec.Instructions, spec.License = a.code, "Dual MIT/GPL"
+	program, err := ebpf.NewProgram(&spec)
 	t.own(program, err, "load an eBPF program")
 	return program
 }

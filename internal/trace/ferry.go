@@ -37,6 +37,8 @@ func (t *Tracer) attachToFerry(exact bool) {
 		for _, pair := range [][2]int16{{keySite, regDI}, {duration, regSI}, {subject, regDX}, {retries, regCX}, {weight, regR8}} {
 			a.keep(pair[0], pair[1])
 		}
+		a.set(keyEntry, 0)
+		a.set(keyCaller, 0)
 		a.record()
 
 		short := a.newLabel()
@@ -67,11 +69,11 @@ var siteNames = []string{
 	probe.LockWait: "lock wait", probe.LockHold: "lock hold", probe.RegistryWrite: "registry write",
 }
 
-func (ferryNames) site(number uint32) string {
+func (ferryNames) site(number uint32, _ origin) SiteName {
 	if int(number) < len(siteNames) {
-		return siteNames[number]
+		return SiteName{Name: siteNames[number]}
 	}
-	return fmt.Sprint("site ", number)
+	return SiteName{Name: fmt.Sprint("site ", number)}
 }
 
 func (ferryNames) subject(id uint64) (list, name string) {

@@ -8,18 +8,26 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 )
 
 // A library is what LLVM's libomptarget shows of its locks without any symbol of its own.
 // Addresses count from where it is loaded.
 type library struct {
-	locks, unlocks []uint64 // the stubs through which it calls the C library
-	lockCalls      []uint32 // the return addresses of the calls of locks
-	register       uint64   // __tgt_register_lib
+	locks, unlocks []uint64          // the stubs through which it calls the C library
+	lockCalls      []uint32          // the return addresses of the calls of locks
+	register       uint64            // __tgt_register_lib
+	entries        map[uint64]string // the functions that programs call
 	exported       []elf.Symbol
 	segments       []*elf.Prog
 }
+
+var (
+	entryPoint = regexp.MustCompile(`^(__tgt_|(llvm_)?omp_target_|omp_get_mapped_ptr)`)
+	// Mappers call the first two in the middle of a directive, and libomp calls the others again and again.
+	calledWithin = regexp.MustCompile(`^__tgt_(push_mapper_component|mapper_num_components|target_nowait_query|target_sync)$`)
+)
 
 func readLibrary(path string) (*library, error) {
 	file, err := elf.Open(path)
@@ -27,18 +35,25 @@ func readLibrary(path string) (*library, error) {
 		return nil, err
 	}
 	defer func() { _ = file.Close() }()
-	l := &library{segments: file.Progs}
-	if l.exported, err = file.DynamicSymbols(); err != nil {
+	l := &library{segments: file.Progs, entries: map[uint64]string{}}
+	exported, err := file.DynamicSymbols()
+	if err != nil {
 		return nil, err
 	}
-	if i := slices.IndexFunc(l.exported, func(s elf.Symbol) bool { return s.Name == "__tgt_register_lib" }); i >= 0 {
-		l.register = l.exported[i].Value
+	l.exported = exported
+	for _, s := range exported {
+		if s.Name == "__tgt_register_lib" {
+			l.register = s.Value
+		}
+		if s.Section != elf.SHN_UNDEF && elf.ST_TYPE(s.Info) == elf.STT_FUNC && entryPoint.MatchString(s.Name) && !calledWithin.MatchString(s.Name) {
+			l.entries[s.Value] = s.Name
+		}
 	}
 	imports := map[uint64]string{}
 	relocations, _ := section(file, ".rela.plt")
 	for r := range slices.Chunk(relocations[:len(relocations)/24*24], 24) {
-		if i := int(elf.R_SYM64(binary.LittleEndian.Uint64(r[8:]))); i > 0 && i <= len(l.exported) {
-			imports[binary.LittleEndian.Uint64(r)] = l.exported[i-1].Name
+		if i := int(elf.R_SYM64(binary.LittleEndian.Uint64(r[8:]))); i > 0 && i <= len(exported) {
+			imports[binary.LittleEndian.Uint64(r)] = exported[i-1].Name
 		}
 	}
 	for _, name := range []string{".plt", ".plt.sec"} {
@@ -90,15 +105,28 @@ func (l *library) fileOffset(address uint64) uint64 {
 	return address
 }
 
-// A site's number is twice its return address, and one more for its holds.
-func (l *library) site(number uint32) string {
-	address, name := uint64(number/2), []string{"wait", "hold ≤"}[number%2]
-	for _, s := range l.exported {
-		if address-s.Value < s.Size {
-			return fmt.Sprintf("%s at %#x in %s", name, address, s.Name)
-		}
+func (l *library) size() (end uint64) {
+	for _, s := range l.segments {
+		end = max(end, s.Vaddr+s.Memsz)
 	}
-	return fmt.Sprintf("%s at %#x", name, address)
+	return end
 }
 
-func (*library) subject(id uint64) (list, name string) { return "mutexes", fmt.Sprintf("%#x", id) }
+type llvmNames struct {
+	library *library
+	callers *callers
+}
+
+// A site's number is twice its return address, and one more for its holds.
+func (n llvmNames) site(number uint32, from origin) SiteName {
+	s := SiteName{Name: fmt.Sprintf("%s at %#x", []string{"wait", "hold ≤"}[number%2], number/2), Entry: n.library.entries[from.Entry]}
+	if s.Entry != "" {
+		caller := n.callers.of(from.Caller)
+		s.Name, s.Caller = fmt.Sprintf("%s in %s from %v", s.Name, s.Entry, caller), caller.place
+	} else if i := slices.IndexFunc(n.library.exported, func(e elf.Symbol) bool { return uint64(number/2)-e.Value < e.Size }); i >= 0 {
+		s.Name += " in " + n.library.exported[i].Name
+	}
+	return s
+}
+
+func (llvmNames) subject(id uint64) (list, name string) { return "mutexes", fmt.Sprintf("%#x", id) }

@@ -24,7 +24,7 @@ const window, betweenWindows = 5 * time.Millisecond, 200 * time.Millisecond
 // stackWords reaches past the frames of the C library's lock functions.
 const stackWords = 12
 
-type llvmMaps struct{ calls, waits, holds *ebpf.Map }
+type llvmMaps struct{ calls, waits, holds, entrances, reached *ebpf.Map }
 
 func (t *Tracer) attachToLLVM() {
 	l, err := readLibrary(t.target.library)
@@ -32,11 +32,15 @@ func (t *Tracer) attachToLLVM() {
 		t.err = fmt.Errorf("read %s: %w", t.target.library, err)
 		return
 	}
-	t.names = l
+	names := llvmNames{l, newCallers(t.target.pid)}
+	t.names = names
 	m := llvmMaps{
 		calls: t.newMap(ebpf.Hash, uint64(0), true, uint32(len(l.lockCalls))),
 		waits: t.newMap(ebpf.Hash, uint64(0), interval{}, maxLines),
 		holds: t.newMap(ebpf.LRUHash, [2]uint64{}, interval{}, maxLines),
+
+		entrances: t.newMap(ebpf.LRUHash, uint64(0), entrance{}, maxLines),
+		reached:   t.newMap(ebpf.Hash, reachedSite{}, true, maxReachedSites),
 	}
 	for i := 0; i < len(l.lockCalls) && t.err == nil; i++ {
 		t.err = m.calls.Put(uint64(l.lockCalls[i]), true)
@@ -50,6 +54,7 @@ func (t *Tracer) attachToLLVM() {
 	} else if t.err == nil {
 		t.err = t.globals.Put(uint32(0), globals{Base: t.target.libraryBase})
 	}
+	t.followEntries(l, &m)
 	for name, body := range map[string]func(*assembler){"sys_enter": m.beginWait, "sys_exit": m.endWait} {
 		if program := t.assemble("ferry_futex", ebpf.RawTracepoint, body); t.err == nil {
 			attached, err := link.AttachRawTracepoint(link.RawTracepointOptions{Name: name, Program: program})
@@ -60,7 +65,8 @@ func (t *Tracer) attachToLLVM() {
 	lock := t.assemble("ferry_lock", ebpf.Kprobe, func(a *assembler) { m.beginHold(a, windows) })
 	unlock := t.assemble("ferry_unlock", ebpf.Kprobe, func(a *assembler) { m.endHold(a, windows) })
 	if t.err == nil {
-		t.windows.Go(func() { t.watchHolds(l, windows, lock, unlock) })
+		t.watchers.Go(func() { t.watchHolds(l, windows, lock, unlock) })
+		t.watchers.Go(func() { names.callers.watch(m.reached, t.stop) })
 	}
 }
 
@@ -144,6 +150,7 @@ func (m *llvmMaps) endWait(a *assembler) {
 	a.onMap(asm.FnMapLookupElem, m.holds, thread)
 	a.emit(asm.JEq.Imm(asm.R0, 0, unseen), asm.StoreMem(asm.R0, intervalBegan, asm.R9, asm.DWord))
 	a.label(unseen)
+	m.findOrigin(a)
 	a.record()
 }
 
@@ -168,5 +175,6 @@ func (m *llvmMaps) endHold(a *assembler, windows *ebpf.Map) {
 	a.inWindow(windows, asm.R7)
 	a.endInterval(m.holds, 1)
 	a.emit(asm.JNE.Reg(asm.R7, asm.R8, exit))
+	m.findOrigin(a)
 	a.record()
 }

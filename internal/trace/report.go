@@ -55,12 +55,20 @@ func (t *Totals) add(o Totals) {
 	t.Count, t.Total, t.Retries, t.Max = t.Count+o.Count, t.Total+o.Total, t.Retries+o.Retries, max(t.Max, o.Max)
 }
 
-// A Site is a kind of event in ferry, or the waits or the holds of one call in LLVM's library.
+// A Site is a kind of event in ferry, or the waits or the holds of one call in LLVM's library that was reached from one place.
 type Site struct {
-	Name string `json:"name"`
+	SiteName
 	Totals
 	Histogram histogram.Histogram `json:"histogram"`
 	Hottest   map[string][]Hot    `json:"hottest"` // shards, mutexes, threads or variables
+}
+
+// A SiteName tells a site from the others.
+type SiteName struct {
+	Name string `json:"name"`
+	// In LLVM's library: the entry point that the thread was in, and the directive or the call that led there. Name has both.
+	Entry  string `json:"entry,omitempty"`
+	Caller string `json:"caller,omitempty"`
 }
 
 // A Hot is one shard, mutex, thread or variable.
@@ -69,7 +77,7 @@ type Hot struct {
 	Totals
 }
 
-const keptHot, shownHot, detailedSites = 20, 3, 6
+const keptHot, shownHot, shownSites, detailedSites = 20, 3, 30, 6
 
 // Quantile returns the time within which that share of the events ended.
 func (s *Site) Quantile(share float64) uint64 { return min(s.Histogram.Quantile(share), s.Max) }
@@ -90,7 +98,7 @@ func (r *Report) Merge(other *Report) {
 	r.Runtime, r.SampleRate, r.HitCost, r.TimingCost = other.Runtime, other.SampleRate, other.HitCost, other.TimingCost
 	other.Sites = slices.DeleteFunc(other.Sites, func(s *Site) bool { return s == nil })
 	for _, s := range other.Sites {
-		sum := r.site(s.Name)
+		sum := r.site(s.SiteName)
 		sum.add(s.Totals)
 		sum.Histogram.Merge(s.Histogram)
 		for _, hot := range s.Hottest["variables"] {
@@ -100,11 +108,11 @@ func (r *Report) Merge(other *Report) {
 	r.sort()
 }
 
-func (r *Report) site(name string) *Site {
-	if i := slices.IndexFunc(r.Sites, func(s *Site) bool { return s.Name == name }); i >= 0 {
+func (r *Report) site(name SiteName) *Site {
+	if i := slices.IndexFunc(r.Sites, func(s *Site) bool { return s.SiteName == name }); i >= 0 {
 		return r.Sites[i]
 	}
-	r.Sites = append(r.Sites, &Site{Name: name, Histogram: histogram.Histogram{}, Hottest: map[string][]Hot{}})
+	r.Sites = append(r.Sites, &Site{SiteName: name, Histogram: histogram.Histogram{}, Hottest: map[string][]Hot{}})
 	return r.Sites[len(r.Sites)-1]
 }
 
@@ -136,8 +144,11 @@ func (r *Report) WriteText(out io.Writer) error {
 	} else {
 		fmt.Fprintln(&text, strings.Join(Columns, "\t"))
 	}
-	for _, s := range r.Sites {
+	for _, s := range r.Sites[:min(len(r.Sites), shownSites)] {
 		fmt.Fprintln(&text, strings.Join(s.Row(), "\t"))
+	}
+	if len(r.Sites) > shownSites {
+		fmt.Fprintf(&text, "and %d more, which the JSON report has\n", len(r.Sites)-shownSites)
 	}
 	for _, s := range r.Sites[:min(len(r.Sites), detailedSites)] {
 		s.writeDetails(&text)

@@ -45,7 +45,7 @@ func churn(times int, name string) {
 func TestAKnownNumberOfEventsIsCounted(t *testing.T) {
 	r := traceSelf(t, true, func() { churn(1000, "grid\x1b"+strings.Repeat("x", 100)) })
 	for _, name := range []string{"shard insert", "shard remove"} {
-		s := r.site(name)
+		s := r.site(SiteName{Name: name})
 		assert.EqualValues(t, 1000, s.Count)
 		assert.EqualValues(t, 1000, s.Histogram.Count())
 		assert.Equal(t, []Hot{{"0x7200 (512 B)", s.Totals}}, s.Hottest["shards"])
@@ -61,7 +61,7 @@ func TestAKnownNumberOfEventsIsCounted(t *testing.T) {
 func TestSampledCountsAreScaled(t *testing.T) {
 	const times = 400_000 // the error of the estimate has a deviation of 2.5%
 	r := traceSelf(t, false, func() { churn(times, "") })
-	assert.InEpsilon(t, times, r.site("shard insert").Count, 0.15)
+	assert.InEpsilon(t, times, r.site(SiteName{Name: "shard insert"}).Count, 0.15)
 	assert.Less(t, r.Hits, uint64(times/20))
 }
 
@@ -76,7 +76,7 @@ func TestAPlantedDelayLandsInItsSiteAndBucket(t *testing.T) {
 		mu.Unlock()
 		took = time.Since(began)
 	})
-	hold := r.site("lock hold")
+	hold := r.site(SiteName{Name: "lock hold"})
 	assert.True(t, uint64(delay) <= hold.Max && hold.Max <= uint64(took), "%d is not from %v to %v", hold.Max, delay, took)
 	assert.Equal(t, histogram.Histogram{histogram.Bucket(hold.Max): 1}, hold.Histogram)
 	assert.Equal(t, "planted", hold.Hottest["variables"][0].Name)
@@ -97,8 +97,8 @@ func TestWorkThatQueuesBehindAKernelIsSeen(t *testing.T) {
 		}
 		require.NoError(t, ferry.Join(all...).Wait(t.Context()))
 	})
-	assert.EqualValues(t, 2000, r.site("stream queue").Count)
-	assert.Greater(t, r.site("stream queue").Max, uint64(time.Millisecond))
-	assert.Positive(t, r.site("future wait").Count)
-	assert.Equal(t, "backlog", r.site("lock hold").Hottest["variables"][0].Name)
+	assert.EqualValues(t, 2000, r.site(SiteName{Name: "stream queue"}).Count)
+	assert.Greater(t, r.site(SiteName{Name: "stream queue"}).Max, uint64(time.Millisecond))
+	assert.Positive(t, r.site(SiteName{Name: "future wait"}).Count)
+	assert.Equal(t, "backlog", r.site(SiteName{Name: "lock hold"}).Hottest["variables"][0].Name)
 }

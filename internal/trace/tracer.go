@@ -37,16 +37,16 @@ type Tracer struct {
 	began                   time.Time
 	header                  Report
 
-	owned   []io.Closer
-	err     error // of attaching; the steps after a failure do nothing
-	stop    chan struct{}
-	windows sync.WaitGroup
-	watched atomic.Int64 // nanoseconds in windows
+	owned    []io.Closer
+	err      error // of attaching; the steps after a failure do nothing
+	stop     chan struct{}
+	watchers sync.WaitGroup
+	watched  atomic.Int64 // nanoseconds in windows
 }
 
 // A namer puts a runtime's keys into words.
 type namer interface {
-	site(number uint32) string
+	site(number uint32, from origin) SiteName
 	subject(id uint64) (list, name string)
 }
 
@@ -73,7 +73,7 @@ func attach(target *target, exact bool) (*Tracer, error) {
 	_ = rlimit.RemoveMemlock() // only old kernels need it, and they then refuse the first map
 	t := &Tracer{target: target, stop: make(chan struct{}), header: Report{Header: Header, Runtime: target.runtime, PID: target.pid, SampleRate: 1}}
 	t.globals = t.newMap(ebpf.Array, uint32(0), globals{}, 1)
-	t.buckets, t.lists = t.newMap(ebpf.Hash, key{}, Totals{}, maxLines), t.newMap(ebpf.Hash, key{}, Totals{}, maxLines)
+	t.buckets, t.lists = t.newMap(ebpf.Hash, key{}, Totals{}, 2*maxLines), t.newMap(ebpf.Hash, key{}, Totals{}, maxLines)
 	if t.err == nil && target.runtime == Ferry {
 		t.attachToFerry(exact)
 	} else if t.err == nil {
@@ -129,7 +129,7 @@ func (t *Tracer) ownUprobe(path string, program *ebpf.Program, offset, counter u
 // Close detaches the tracer.
 func (t *Tracer) Close() (err error) {
 	close(t.stop)
-	t.windows.Wait()
+	t.watchers.Wait()
 	for _, resource := range slices.Backward(t.owned) {
 		err = errors.Join(err, resource.Close())
 	}
@@ -147,7 +147,7 @@ func (t *Tracer) Report() (*Report, error) {
 		var totals Totals
 		lines := m.Iterate()
 		for lines.Next(&k, &totals) {
-			t.enter(r.site(t.names.site(k.Site)), &k, totals)
+			t.enter(r.site(t.names.site(k.Site, k.Origin)), &k, totals)
 		}
 		err = errors.Join(err, lines.Err())
 	}

@@ -1,7 +1,7 @@
 package event
 
 import (
-	"fmt"
+	"cmp"
 	"io"
 	"os"
 	"path/filepath"
@@ -130,31 +130,16 @@ func sourceOf(loaded Loaded) source {
 	if isImage = isImage && strings.HasPrefix(loaded.Name, "/proc/"); isImage {
 		begin = image.Begin
 	}
-	var s source
-	s.path, s.offset = mappedAt(uint64(begin))
+	// The process's own map is empty once its main thread has ended.
+	path, offset, _ := symbols.FileAt(symbols.Mappings("/proc/thread-self/maps"), uint64(begin))
+	s := source{path: cmp.Or(path, "unknown")}
 	if file, err := os.Stat(s.path); err == nil {
 		s.size, s.modified = file.Size(), file.ModTime().UnixNano()
 	}
 	if isImage {
-		s.size = int64(image.Size())
-	} else {
-		s.offset = 0
+		s.offset, s.size = int64(offset), int64(image.Size())
 	}
 	return s
-}
-
-func mappedAt(address uint64) (path string, offset int64) {
-	maps, _ := os.ReadFile("/proc/thread-self/maps") // the process's own is empty once its main thread has ended
-	for text := range strings.Lines(string(maps)) {
-		var begin, end uint64
-		var access string
-		if _, path, isFile := strings.Cut(strings.TrimSuffix(text, "\n"), "/"); isFile {
-			if _, _ = fmt.Sscanf(text, "%x-%x %s %x", &begin, &end, &access, &offset); begin <= address && address < end {
-				return "/" + path, offset + int64(address-begin)
-			}
-		}
-	}
-	return "unknown", 0
 }
 
 // read returns the zero File for a source that is gone or has changed.
