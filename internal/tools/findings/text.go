@@ -171,13 +171,22 @@ type titledStack struct {
 
 // stacks returns those that say more than the finding's own line, and than the stacks before them.
 func (f *Finding) stacks() (telling []titledStack) {
-	for _, stack := range []titledStack{{"Statement", f.Access}, {"Directive", f.Stack}, {"Mapped by", f.MappedBy}} {
+	for _, stack := range []titledStack{{"Statement", withoutCallers(f.Access, f.Stack)}, {"Directive", f.Stack}, {"Mapped by", f.MappedBy}} {
 		repeats := func(other titledStack) bool { return slices.EqualFunc(stack.frames, other.frames, isSameLine) }
 		if len(stack.frames) > 0 && !repeats(titledStack{frames: []event.Line{f.At}}) && !slices.ContainsFunc(telling, repeats) {
 			telling = append(telling, stack)
 		}
 	}
 	return telling
+}
+
+// withoutCallers cuts from a kernel's stack the outer calls that its directive's has too.
+func withoutCallers(access, directive []event.Line) []event.Line {
+	if callers := len(directive) - 1; callers > 0 && len(access) > callers &&
+		slices.EqualFunc(access[len(access)-callers:], directive[1:], isSameLine) && access[len(access)-callers-1].Function == directive[0].Function {
+		return access[:len(access)-callers]
+	}
+	return access
 }
 
 func isSameLine(a, b event.Line) bool {

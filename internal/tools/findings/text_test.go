@@ -37,6 +37,7 @@ func textOf(t *testing.T, r *Report) string {
 
 func TestTheTextOfAFinding(t *testing.T) {
 	r := reportOf(sample())
+	r.Findings[0].Access = append(r.Findings[0].Access, frame("main", 90))
 	r.Coverage.Skipped, r.Unchecked = map[string]uint64{"reads, as the budget was spent": 2}, []string{"Not checked on a GPU."}
 	assert.Equal(t, `src/solver.c:21: error: stale: u[0:n]: it is old
   Statement:
