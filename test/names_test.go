@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-func compileFortran(t *testing.T, source string, flags ...string) string {
-	return compile(t, source, append(flags, "-fopenmp-version=52", "-L"+built(t, "lib"))...)
+func fortranProgram(t *testing.T, flags ...string) string {
+	return compile(t, "testdata/names.f90", append(flags, "-fopenmp-version=52", "-L"+built(t, "lib"))...)
 }
 
 // namesBySize returns the last name that a log of LIBOMPTARGET_INFO has for each size.
@@ -25,7 +25,7 @@ func namesBySize(log string) map[string]string {
 func TestFortranVariablesAndFilesHaveTheirNames(t *testing.T) {
 	t.Parallel()
 	for _, optimization := range []string{"-O0", "-O2"} {
-		program := compileFortran(t, "testdata/names.f90", optimization)
+		program := fortranProgram(t, optimization)
 		log := execute(t, []string{"LIBOMPTARGET_INFO=41"}, "", built(t, "bin/ferry"), "profile", program).requireSuccess(t).stderr
 		assert.Subset(t, namesBySize(log), map[string]string{
 			"56": "table", "96": "g", "808": "g%u", "816": "g%v", "824": "plain", "832": "pointed(1:104)", "840": "shared",
@@ -41,7 +41,7 @@ func TestFortranVariablesAndFilesHaveTheirNames(t *testing.T) {
 func TestAFortranErrorNamesItsVariablesAndItsFile(t *testing.T) {
 	t.Parallel()
 	for _, debug := range []string{"-g", "-g0"} {
-		program := compileFortran(t, "testdata/names.f90", debug)
+		program := fortranProgram(t, debug)
 		assert.Regexp(t, `names.f90:50:0: device 0: map plain at .*required to be present`, onFerry(t, nil, program, "absent").stderr)
 		assert.Regexp(t, `map pointed at .*already mapped: pointed\(1:104\) at`, onFerry(t, nil, program, "too", "long").stderr)
 	}
@@ -51,5 +51,5 @@ func TestADeclaredVariableHasItsNameFromTheSource(t *testing.T) {
 	t.Parallel()
 	dumped := []string{"LIBOMPTARGET_INFO=4"}
 	assert.Regexp(t, ` grid::sizes\n`, onFerry(t, dumped, compile(t, "testdata/declared.cpp")).requireSuccess(t).stderr)
-	assert.Regexp(t, ` 56 .* table\n`, onFerry(t, dumped, compileFortran(t, "testdata/names.f90", "-g")).requireSuccess(t).stderr)
+	assert.Regexp(t, ` 56 .* table\n`, onFerry(t, dumped, fortranProgram(t, "-g")).requireSuccess(t).stderr)
 }

@@ -97,11 +97,9 @@ func (d *directive) nameParameters(rows []abi.FortranName, maps *abi.Maps) {
 	names := event.AggregateParameters(d.caller, d.kernel.Name())
 	var nameless []int
 	for i, row := range rows {
-		if !mapping.Type(types[i]).Has(mapping.TargetParam) {
-			continue
-		} else if lacksName(row, types[i]) {
+		if isParameter := mapping.Type(types[i]).Has(mapping.TargetParam); isParameter && lacksName(row, types[i]) {
 			nameless = append(nameless, i)
-		} else {
+		} else if isParameter {
 			names = slices.DeleteFunc(names, func(name string) bool { return name == row.Variable() })
 		}
 	}
@@ -116,20 +114,19 @@ func (d *directive) nameParameters(rows []abi.FortranName, maps *abi.Maps) {
 // nameByAddresses holds only for this time: a dummy argument may be another variable at the next.
 func (d *directive) nameByAddresses(names *fortranNames, maps *abi.Maps) []uintptr {
 	_, begins, _, types := maps.Columns()
-	rows := append(d.renamed.rows[:0], names.rows...)
+	d.renamed.rows, d.renamed.labels = append(d.renamed.rows[:0], names.rows...), append(d.renamed.labels[:0], names.labels...)
+	rows, labels := d.renamed.rows, d.renamed.labels
 	for i := range rows {
 		if lacksName(rows[i], types[i]) {
 			rows[i].Name = d.nameAt(mapping.HostAddr(begins[i]))
 		}
 	}
 	abi.SpreadNames(rows, types)
-	labels := append(d.renamed.labels[:0], names.labels...)
 	for i, row := range rows {
 		if row.Name != names.rows[i].Name {
 			labels[i] = d.runtime.labelOf(row)
 		}
 	}
-	d.renamed.rows, d.renamed.labels = rows, labels
 	return labels
 }
 

@@ -22,8 +22,8 @@ APART void allocate(int count) {
 }  // namespace pool
 
 #ifdef LIB
-extern "C" void in_library() {
-  pool::allocate(LIB);
+extern "C" void LIB() {
+  pool::allocate(sizeof __func__);
   returns = returns + 1;
 }
 #else
@@ -82,9 +82,9 @@ int main(int count, char **libraries) {
     pool::allocate(6);
     returns = returns + 1;
   }
-  for (int i = 1; i < count; i++) {
+  for (int i = 1; i < count; i += 2) {  // each is followed by the name of its function
     void *library = dlopen(libraries[i], RTLD_NOW);
-    reinterpret_cast<void (*)()>(dlsym(library, "in_library"))();
+    reinterpret_cast<void (*)()>(dlsym(library, libraries[i + 1]))();
     dlclose(library);
   }
 }

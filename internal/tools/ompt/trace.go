@@ -146,12 +146,10 @@ func (t *Tool) SetTrace(handle uint64, enables bool, kind uint32) (result int) {
 	result = setNever
 	isKnown := t.traces.control(handle, func(device *trace) bool {
 		for about := range uint32(topics) {
-			chosen := kind
-			if kind == 0 && t.callbacks[about].emi != 0 {
+			chosen := firstPlain + about
+			if kind == firstEMI+about || kind == 0 && t.callbacks[about].emi != 0 {
 				chosen = firstEMI + about
-			} else if kind == 0 {
-				chosen = firstPlain + about
-			} else if kind != firstPlain+about && kind != firstEMI+about {
+			} else if kind != 0 && kind != chosen {
 				continue
 			}
 			if result = setAlways; !enables {
