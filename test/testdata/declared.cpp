@@ -1,5 +1,5 @@
 namespace grid {
-#pragma omp declare target
+#pragma omp begin declare target
 int sizes[3];
 #pragma omp end declare target
 }  // namespace grid
