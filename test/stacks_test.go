@@ -3,16 +3,21 @@
 package test
 
 import (
+	"bytes"
+	"debug/elf"
 	"encoding/json"
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/ferry/ferry/internal/tools/event"
+	"github.com/ferry/ferry/mapping"
 )
 
 func callPath(frames []event.Line) string {
@@ -35,13 +40,13 @@ func uploadsByPath(t *testing.T, command ...string) map[string]int {
 		Stacks [][]event.Line
 	}
 	require.NoError(t, json.Unmarshal([]byte(readFile(t, file)), &report))
-	bytes := map[string]int{}
+	uploads := map[string]int{}
 	for _, row := range report.Rows {
 		if row.Kind == "upload" {
-			bytes[callPath(report.Stacks[row.Stack-1])] += row.Bytes
+			uploads[callPath(report.Stacks[row.Stack-1])] += row.Bytes
 		}
 	}
-	return bytes
+	return uploads
 }
 
 func TestEachWayToADirectiveHasItsOwnStack(t *testing.T) {
@@ -69,4 +74,29 @@ func TestAStackWithoutDebuggingInformationHasTheSymbols(t *testing.T) {
 func TestAFortranStackEndsWithTheMainProgram(t *testing.T) {
 	t.Parallel()
 	assert.Subset(t, uploadsByPath(t, fortranProgram(t)), map[string]int{"store::explicit:17 < main program:42": 848})
+}
+
+// The loader is made up, and has the image under a path that is gone, as a host device leaves it.
+func TestAKernelsFramesComeFromItsImageInTheProgramsFile(t *testing.T) {
+	file, err := os.Open(compile(t, "testdata/declared.cpp", "-O0"))
+	require.NoError(t, err)
+	defer func() { assert.NoError(t, file.Close()) }()
+	program, err := syscall.Mmap(int(file.Fd()), 0, len(readFile(t, file.Name())), syscall.PROT_READ, syscall.MAP_PRIVATE)
+	require.NoError(t, err)
+	defer func() { assert.NoError(t, syscall.Munmap(program)) }()
+	contents := program[1+bytes.Index(program[1:], []byte(elf.ELFMAG)):]
+	image, err := elf.NewFile(bytes.NewReader(contents))
+	require.NoError(t, err)
+
+	const base = 0x7e0000000000
+	event.NoteImage(base, contents)
+	event.UseLoader(func(uintptr) event.Loaded {
+		return event.Loaded{Extent: mapping.Range{Begin: base, End: base + 1<<20}, Name: "/proc/1/fd/999"}
+	})
+	defer event.UseLoader(nil)
+	paths, code := map[string]bool{}, image.Section(".text")
+	for address := range uintptr(code.Size) {
+		paths[callPath(new(event.Lines).Frames(&event.Stack{Returns: []uintptr{base + uintptr(code.Addr) + address + 1}}))] = true
+	}
+	assert.Contains(t, paths, "main:9")
 }

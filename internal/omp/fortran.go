@@ -123,7 +123,9 @@ func (d *directive) nameByAddresses(names *fortranNames, maps *abi.Maps) []uintp
 	}
 	abi.SpreadNames(rows, types)
 	for i, row := range rows {
-		if row.Name != names.rows[i].Name {
+		if i > 0 && row.Name == rows[i-1].Name {
+			labels[i] = labels[i-1] // an array has five rows
+		} else if row.Name != names.rows[i].Name {
 			labels[i] = d.runtime.labelOf(row)
 		}
 	}
