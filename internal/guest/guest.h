@@ -33,7 +33,7 @@ bool ferry_threads_are_uncounted(void);
 
 // True under AddressSanitizer, ThreadSanitizer or valgrind. sanitizers.c has the rest.
 extern bool ferry_is_sanitized;
-bool ferry_has_compiled_sanitizer(void), ferry_races_are_watched(void);
+bool ferry_has_compiled_sanitizer(void), ferry_races_are_watched(void), ferry_is_under_valgrind(void);
 void ferry_announce_go_memory(void *begin, size_t size);
 // Is called wherever a thread passes between Go and the program's code.
 void ferry_order_with_go(void);
@@ -50,5 +50,7 @@ bool ferry_loader_lock_holds(void);
 
 // In the library, plain sigaction changes nothing.
 int ferry_sigaction(int signal, const struct sigaction *action, struct sigaction *old) __asm__("__real_sigaction");
+// And plain pthread_getattr_np serves only Go.
+int ferry_get_thread_attributes(pthread_t thread, pthread_attr_t *attributes) __asm__("__real_pthread_getattr_np");
 
 #pragma GCC visibility pop

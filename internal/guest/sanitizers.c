@@ -10,7 +10,7 @@ __attribute__((weak)) void __asan_poison_memory_region(const void *begin, size_t
 __attribute__((weak)) void __lsan_register_root_region(const void *begin, size_t size);
 __attribute__((weak)) void __tsan_acquire(void *place), __tsan_release(void *place), __tsan_init(void);
 
-enum { REGISTER_STACK = 0x1501, FORBID = 'M' << 24 | 'C' << 16 };
+enum { IS_RUNNING = 0x1001, REGISTER_STACK = 0x1501, FORBID = 'M' << 24 | 'C' << 16 };
 
 // Valgrind recognises these instructions. Anywhere else they do nothing, and the answer is 0.
 static uintptr_t ask_valgrind(uintptr_t request, uintptr_t first, uintptr_t second) {
@@ -31,6 +31,8 @@ __attribute__((constructor(101))) static void find_sanitizer(void) {
   ferry_is_sanitized = ferry_has_compiled_sanitizer() || ask_valgrind(FORBID, 0, 0);
   ferry_marks_calls = ferry_is_sanitized;
 }
+
+bool ferry_is_under_valgrind(void) { return ask_valgrind(IS_RUNNING, 0, 0); }
 
 bool ferry_races_are_watched(void) { return __tsan_init; }
 

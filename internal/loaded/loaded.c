@@ -30,6 +30,7 @@ struct ferry_file ferry_file_at(uintptr_t address) {
 }
 
 static void store(const void **slot, const void *code) {
+  if (*slot == code) return;
   bool is_writable = ferry_file_at((uintptr_t)slot).is_writable;
   size_t size = getpagesize();
   void *page = (void *)((uintptr_t)slot & -size);
@@ -41,7 +42,10 @@ static void store(const void **slot, const void *code) {
 void ferry_rebind(const void *address_in_file, ferry_binder *binder, void *data) {
   Dl_info info;
   struct link_map *file;
-  if (!dladdr1(address_in_file, &info, (void **)&file, RTLD_DL_LINKMAP)) return;
+  if (dladdr1(address_in_file, &info, (void **)&file, RTLD_DL_LINKMAP)) ferry_rebind_file(file, binder, data);
+}
+
+void ferry_rebind_file(const struct link_map *file, ferry_binder *binder, void *data) {
   uintptr_t values[DT_NUM] = {0};
   for (const ElfW(Dyn) *entry = file->l_ld; entry->d_tag != DT_NULL; entry++)
     if (entry->d_tag < DT_NUM) values[entry->d_tag] = entry->d_un.d_val;

@@ -21,5 +21,8 @@ typedef const void *ferry_binder(const char *name, const void *own, void *data);
 
 // Asks the binder about each function or variable that a file reaches through the dynamic loader.
 void ferry_rebind(const void *address_in_file, ferry_binder *binder, void *data);
+// The same, without the loader's lock.
+struct link_map;
+void ferry_rebind_file(const struct link_map *file, ferry_binder *binder, void *data);
 
 #pragma GCC visibility pop

@@ -14,6 +14,7 @@ static _Alignas(FERRY_CACHE_LINE) _Atomic int searching, busy;  // busy also cou
 static _Atomic int occupiers;                                   // those threads
 static _Atomic uint64_t last_full;                              // when they last had all the cores
 static FERRY_THREAD_LOCAL bool is_worker, counts_as_busy;
+FERRY_THREAD_LOCAL const _Atomic uint64_t *ferry_pulse;
 
 struct worker {
   pthread_t thread;
@@ -88,7 +89,7 @@ static int free_cores(void) {
 static int demand(const struct ferry_work *work) {
   int waiting = (int)work->waiting;
   if (!waiting || work->urgency == FERRY_TOGETHER) return waiting;
-  return least(waiting, most(work->permits, work->urgency == FERRY_SHARED ? free_cores() : 0));
+  return least(waiting, most(work->permits, work->urgency == FERRY_SHARED && !work->pulse ? free_cores() : 0));
 }
 
 static int total_demand(void) {
@@ -220,9 +221,19 @@ static _Alignas(FERRY_CACHE_LINE) _Atomic uint32_t watcher;
 // What the watcher has seen, the most pressing last.
 enum sight { NOTHING, IN_USE, OVERDUE };
 
+// A long kernel gets all the cores back while nothing in it is followed.
+static void end_weak_pulse(struct ferry_work *work, uint32_t milliseconds, uint32_t pulse) {
+  enum { PATIENCE = 50 };
+  work->pulseless_for = milliseconds && pulse == work->seen_pulse ? work->pulseless_for + milliseconds : 0;
+  work->seen_pulse = pulse;
+  if (work->pulseless_for >= PATIENCE) work->pulse = NULL;
+}
+
 static enum sight look_at(struct ferry_work *work, uint32_t milliseconds) {
-  uint32_t round = work->round, progress = work->progress;
+  const _Atomic uint64_t *pulse = work->pulse;
+  uint32_t round = work->round, progress = work->progress + (pulse ? *pulse : 0);
   bool is_new = round != work->seen_round, waits = work->waiting;
+  if (pulse) end_weak_pulse(work, is_new ? 0 : milliseconds, *pulse);
   work->stalled_for = waits && !is_new && progress == work->seen_progress ? work->stalled_for + milliseconds : 0;
   work->seen_round = round, work->seen_progress = progress;
 

@@ -55,14 +55,19 @@ struct ferry_work {
   _Atomic uint32_t round;     // the owner changes it for each new piece of work
   _Atomic uint32_t progress;  // and this whenever the waiting parts have come nearer to their start
   _Atomic enum ferry_urgency urgency;
+  const _Atomic uint64_t *_Atomic pulse;  // the owner's ferry_pulse
 
   // The rest is the pool's.
   const struct ferry_work_kind *kind;
   struct ferry_work *next, *next_of_owner;
   _Atomic bool has_owner;
   _Atomic int permits;  // for threads beyond the cores
-  uint32_t seen_round, seen_progress, stalled_for;
+  uint32_t seen_round, seen_progress, stalled_for, seen_pulse, pulseless_for;
 };
+
+// While a thread has one, workers take its work only if that stalls. A change of the count is progress too.
+// ferry check sees a kernel's accesses exactly only if one thread makes them.
+extern FERRY_THREAD_LOCAL const _Atomic uint64_t *ferry_pulse;
 
 // Returns a place that is the calling thread's until it ends. It is zeroed, or as an earlier thread left it.
 struct ferry_work *ferry_own_work(const struct ferry_work_kind *);

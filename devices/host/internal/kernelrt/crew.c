@@ -133,6 +133,7 @@ static void lay_out(struct crew *crew, struct job *job, const struct ferry_site 
   atomic_store_explicit(&job->is_league, !crew->parent, memory_order_relaxed);
   atomic_store_explicit(&job->is_loop, site->traits & IS_LOOP, memory_order_relaxed);
   atomic_store_explicit(&job->work.urgency, FERRY_WATCHED, memory_order_relaxed);
+  atomic_store_explicit(&job->work.pulse, ferry_pulse, memory_order_relaxed);
   ferry_bump(&job->work.round);
   job->work.waiting = crew->size - 1;
 }
@@ -168,7 +169,7 @@ static void run_own_share(void *argument) {
 
 static void run_with_help(struct own_share *own, enum ferry_urgency urgency) {
   struct crew *crew = own->crew;
-  int borrowed = ferry_is_idle() ? ferry_threads_to_borrow() : 0;
+  int borrowed = ferry_is_idle() && !ferry_pulse ? ferry_threads_to_borrow() : 0;
   own->occupied = ferry_occupy_cores(borrowed);
   crew->has_threads = (uint32_t)borrowed >= crew->size - 1;
   if (crew->has_threads)
