@@ -1,0 +1,263 @@
+// go:build linux && amd64
+
+// The state of every page that is watched. Several sides may share a page, with one another and with other data.
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "parts.h"
+
+enum { ADDRESS_BITS = 47, CHUNK_BITS = 28, CHUNK_PAGES = (1 << CHUNK_BITS) / PAGE };
+// Each run of closed pages takes two of the 65,530 regions that Linux allows a process.
+enum { MAX_RUNS = 6000 };
+
+typedef struct page *_Atomic chunk;
+static chunk *_Atomic chunks;
+
+static const void *_Atomic owner;
+static FERRY_THREAD_LOCAL int depth;
+
+// The lock guards these.
+static struct ferry_side *sides;
+static int suspensions, runs;
+
+int ferry_open_protection = PROT_READ | PROT_WRITE;
+
+bool ferry_lock_pages(void) {
+  if (owner == &depth) return ++depth;
+  for (const void *none = NULL; !atomic_compare_exchange_weak(&owner, &none, &depth); none = NULL)
+    ferry_syscall(SYS_sched_yield, 0, 0, 0, 0, 0, 0);
+  return false;
+}
+
+void ferry_unlock_pages(void) {
+  if (depth)
+    depth--;
+  else
+    atomic_store_explicit(&owner, NULL, memory_order_release);
+}
+
+// The parent has suspended the watch for the fork. A child with sides has no Go, so that lasts.
+void ferry_reset_pages_in_child(void) {
+  depth = 0, owner = NULL;
+  if (!sides) suspensions = 0;
+}
+
+struct page *ferry_find_page(uintptr_t address) {
+  struct page *pages = chunks && !(address >> ADDRESS_BITS) ? chunks[address >> CHUNK_BITS] : NULL;
+  return pages ? &pages[address / PAGE % CHUNK_PAGES] : NULL;
+}
+
+struct page *ferry_need_page(uintptr_t address) {
+  struct page *page = ferry_find_page(address);
+  if (page || address >> ADDRESS_BITS) return page;
+  ferry_lock_pages();
+  if (!chunks) chunks = ferry_map_pages(sizeof(chunk) << (ADDRESS_BITS - CHUNK_BITS));
+  if (chunks && !chunks[address >> CHUNK_BITS])
+    chunks[address >> CHUNK_BITS] = ferry_map_pages(sizeof *page * CHUNK_PAGES);
+  ferry_unlock_pages();
+  return ferry_find_page(address);
+}
+
+static void protect(uintptr_t begin, uintptr_t end, bool is_open) {
+  ferry_syscall(SYS_mprotect, (long)begin, (long)(end - begin), is_open ? ferry_open_protection : PROT_NONE, 0, 0, 0);
+}
+
+static bool is_closed(uintptr_t address) {
+  const struct page *page = ferry_find_page(address);
+  return page && page->is_closed;
+}
+
+void ferry_protect_page(uintptr_t address, bool is_open) {
+  protect(page_of(address), page_of(address) + PAGE, is_open || !is_closed(address));
+}
+
+static void flip(struct page *page, uintptr_t address) {
+  int added = 1 - is_closed(address - PAGE) - is_closed(address + PAGE);
+  page->is_closed = !page->is_closed, page->was_closed = true;
+  runs += page->is_closed ? added : -added;
+  if (page->is_closed) return;
+  page->openings++;
+  for (const struct claim *claim = page->claims; claim; claim = claim->next)
+    state_of(claim->side, address)->was_touched = true;
+}
+
+// Gives a range the protection that its pages should have, with one call for each run.
+static void settle(uintptr_t begin, uintptr_t end) {
+  uintptr_t run = 0, at = page_of(begin);
+  bool opens = false;
+  for (; at < end; at += PAGE) {
+    struct page *page = ferry_find_page(at);
+    bool changes = page->is_closed != (page->closers && !page->holds && !suspensions);
+    if (run && (!changes || page->is_closed != opens)) protect(run, at, opens), run = 0;
+    if (!changes) continue;
+    if (!run) run = at, opens = page->is_closed;
+    flip(page, at);
+  }
+  if (run) protect(run, at, opens);
+}
+
+static bool has_pages(uintptr_t begin, uintptr_t end, struct page *(*find)(uintptr_t)) {
+  for (uintptr_t at = begin; at < end; at = (at | ((1 << CHUNK_BITS) - 1)) + 1)
+    if (!find(at)) return false;
+  return begin < end;
+}
+
+static void count_holds(uintptr_t begin, uintptr_t end, int change) {
+  ferry_lock_pages();
+  for (uintptr_t at = page_of(begin); at < end; at += PAGE) ferry_find_page(at)->holds += change;
+  settle(begin, end);
+  ferry_unlock_pages();
+}
+
+bool ferry_hold(uintptr_t begin, uintptr_t end) {
+  if (!has_pages(begin, end, ferry_find_page)) return false;
+  count_holds(begin, end, 1);
+  return true;
+}
+
+void ferry_release(uintptr_t begin, uintptr_t end) { count_holds(begin, end, -1); }
+
+static void count_suspensions(int change) {
+  ferry_lock_pages();
+  bool was_suspended = suspensions;
+  if (suspensions += change, was_suspended != (suspensions > 0))
+    for (const struct ferry_side *side = sides; side; side = side->next) settle(side->begin, side->end);
+  ferry_unlock_pages();
+}
+
+void ferry_suspend(void) { count_suspensions(1); }
+void ferry_resume(void) { count_suspensions(-1); }
+
+bool ferry_is_too_fragmented(void) { return runs > MAX_RUNS; }
+
+bool ferry_attach_side(struct ferry_watch *watch, struct ferry_side *side, enum ferry_role role) {
+  if (!has_pages(side->begin, side->end, ferry_need_page)) return false;
+  size_t count = (side->end - 1) / PAGE - side->begin / PAGE + 1;
+  struct claim *claims = calloc(count, sizeof *claims + sizeof *side->states);
+  if (!claims) return false;
+  ferry_lock_pages();
+  side->watch = watch, side->role = role, side->claims = claims,
+  side->states = (struct ferry_page_state *)(claims + count);
+  side->is_lost = false;
+  for (size_t i = 0; i < count; i++) {
+    struct page *page = ferry_find_page(side->begin + i * PAGE);
+    claims[i] = (struct claim){page->claims, side};
+    page->claims = &claims[i];
+  }
+  side->previous = NULL, side->next = sides;
+  if (sides) sides->previous = side;
+  sides = side;
+  ferry_unlock_pages();
+  return true;
+}
+
+// Reports whether the thread may write to a page. One that it may not would open with the wrong protection.
+static bool is_writable(uintptr_t address) {
+  enum { POPULATE_FOR_WRITING = 23 };
+  return ferry_find_page(address)->is_closed ||
+         ferry_syscall(SYS_madvise, (long)page_of(address), PAGE, POPULATE_FOR_WRITING, 0, 0, 0) == 0;
+}
+
+bool ferry_close_side(struct ferry_side *side, uintptr_t begin, uintptr_t end) {
+  ferry_lock_pages();
+  bool is_own = side->role == FERRY_DEVICE_SIDE && !ferry_dispatches;  // also on a Linux that cannot tell
+  bool can = !side->is_lost && !ferry_is_too_fragmented() && (is_own || (is_writable(begin) && is_writable(end - 1)));
+  for (uintptr_t at = page_of(begin); can && at < end; at += PAGE) {
+    struct page *page = ferry_find_page(at);
+    if (state_of(side, at)->is_closed) continue;
+    *state_of(side, at) = (struct ferry_page_state){true, true};
+    if (!page->closers++) page->user = NULL, page->is_shared = page->is_written = false;
+  }
+  if (can) settle(begin, end);
+  ferry_unlock_pages();
+  return can;
+}
+
+void ferry_open_side(struct ferry_side *side, uintptr_t begin, uintptr_t end) {
+  for (uintptr_t at = page_of(begin); at < end; at += PAGE) {
+    if (state_of(side, at)->is_closed) ferry_find_page(at)->closers--;
+    *state_of(side, at) = (struct ferry_page_state){false, true};
+  }
+  settle(begin, end);
+}
+
+void ferry_clear_side(struct ferry_side *side, uintptr_t begin, uintptr_t end) {
+  ferry_lock_pages();
+  ferry_open_side(side, begin, end);
+  ferry_unlock_pages();
+}
+
+void ferry_drop_watch(struct ferry_watch *watch, uintptr_t copy) {
+  ferry_lock_pages();
+  watch->data = copy, watch->is_dropped = true;
+  ferry_unlock_pages();
+}
+
+void ferry_lose_side(struct ferry_side *side) {
+  if (side->is_lost) return;
+  side->is_lost = true;
+  ferry_open_side(side, side->begin, side->end);
+  struct claim *claim = side->claims;
+  for (uintptr_t at = page_of(side->begin); at < side->end; at += PAGE, claim++) {
+    struct page *page = ferry_find_page(at);
+    struct claim *before = page->claims;
+    if (before == claim) page->claims = claim->next;
+    while (before != claim && before->next != claim) before = before->next;
+    if (before != claim) before->next = claim->next;
+  }
+  *(side->previous ? &side->previous->next : &sides) = side->next;
+  if (side->next) side->next->previous = side->previous;
+}
+
+void ferry_detach_side(struct ferry_side *side) {
+  if (!side->claims) return;
+  ferry_lock_pages();
+  ferry_lose_side(side);
+  ferry_unlock_pages();
+  free(side->claims);
+  side->claims = NULL, side->states = NULL;
+}
+
+// Returns a page at or after the address that has claims, or the end. It needs no lock.
+static uintptr_t next_claimed(uintptr_t address, uintptr_t end) {
+  for (address = page_of(address); address < end;) {
+    const struct page *page = ferry_find_page(address);
+    if (page && page->claims) return address;
+    address = page ? address + PAGE : (address | ((1 << CHUNK_BITS) - 1)) + 1;
+  }
+  return end;
+}
+
+static bool overlaps(const struct ferry_side *side, uintptr_t begin, uintptr_t end) {
+  return side->begin < end && begin < side->end;
+}
+
+size_t ferry_find_watches(uintptr_t begin, uintptr_t end, uint64_t *ids, size_t room) {
+  size_t count = 0;
+  ferry_lock_pages();
+  for (uintptr_t at = next_claimed(begin, end); at < end; at = next_claimed(at + PAGE, end))
+    for (const struct claim *claim = ferry_find_page(at)->claims; claim && count < room; claim = claim->next) {
+      const struct ferry_side *side = claim->side;
+      if (side->role == FERRY_HOST_SIDE && overlaps(side, begin, end) && at == page_of(higher(begin, side->begin)))
+        ids[count++] = side->watch->id;
+    }
+  ferry_unlock_pages();
+  return count;
+}
+
+void ferry_lose_range(uintptr_t begin, uintptr_t end, bool is_freed) {
+  end = lower(end, 1UL << ADDRESS_BITS);
+  for (uintptr_t at = begin; !ferry_forked && (at = next_claimed(at, end)) < end;) {
+    ferry_lock_pages();
+    const struct claim *claim = ferry_find_page(at)->claims;
+    while (claim && !overlaps(claim->side, begin, end)) claim = claim->next;
+    struct ferry_side *side = claim ? claim->side : NULL;
+    bool was_mapped = side && side->role == FERRY_HOST_SIDE && !side->watch->is_dropped;
+    uint64_t id = side ? side->watch->id : 0;
+    if (side) ferry_lose_side(side);
+    ferry_unlock_pages();
+    if (!side) at += PAGE;
+    if (was_mapped && is_freed) ferry_report(&(struct ferry_sighting){.kind = FERRY_HOST_FREES, .watch = id}, NULL);
+  }
+}

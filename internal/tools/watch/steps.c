@@ -1,0 +1,202 @@
+// go:build linux && amd64
+
+// An access to a closed page faults, is judged, and runs as a single step, after which the page closes again.
+#include <time.h>
+
+#include "parts.h"
+
+enum { TRAP_FLAG = 0x100, RED_ZONE = 128 };
+
+_Atomic uint64_t ferry_faults;
+static _Atomic uint64_t fault_time, fault_limit, abandoned[FERRY_POINTEE + 1];
+
+uint64_t ferry_count_faults(void) { return ferry_faults; }
+uint64_t ferry_time_faults(void) { return fault_time; }
+void ferry_limit_faults(uint64_t limit) { fault_limit = limit; }
+uint64_t ferry_count_abandoned(enum ferry_role role) { return abandoned[role]; }
+
+static FERRY_THREAD_LOCAL struct {
+  int count;
+  uintptr_t pages[24];  // of the step under way: a gather may need 16
+  bool is_within_lock, has_stepped;
+  uint64_t mask, began;
+  uintptr_t retried;
+  uint32_t retried_at;
+} thread;
+
+extern char __ehdr_start[] __attribute__((visibility("hidden"))), _DYNAMIC[] __attribute__((visibility("hidden")));
+
+static bool is_ferrys(uintptr_t code) { return code >= (uintptr_t)__ehdr_start && code < (uintptr_t)_DYNAMIC; }
+
+static uint64_t nanoseconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec * 1000000000UL + now.tv_nsec;
+}
+
+static uint64_t *mask_of(ucontext_t *context) { return (uint64_t *)&context->uc_sigmask; }
+
+bool ferry_end_step(ucontext_t *context) {
+  context->uc_mcontext.gregs[REG_EFL] &= ~TRAP_FLAG;
+  if (thread.count) *mask_of(context) = thread.mask;
+  while (thread.count) {
+    uintptr_t page = thread.pages[--thread.count];
+    if (thread.is_within_lock)
+      ferry_protect_page(page, false);
+    else
+      ferry_release(page, page + PAGE);
+  }
+  if (thread.began) fault_time += nanoseconds() - thread.began;
+  thread.began = 0;
+  return thread.has_stepped;  // a step over pushf leaves the flag for a later popf
+}
+
+// No handler of the program's may run during the step, as it could start another.
+static void step(uintptr_t page, ucontext_t *context) {
+  if (!thread.count) thread.mask = *mask_of(context), *mask_of(context) |= ~FERRY_FAULT_SIGNALS;
+  thread.pages[thread.count++] = page, thread.has_stepped = true;
+  context->uc_mcontext.gregs[REG_EFL] |= TRAP_FLAG;
+}
+
+// Whose instruction it is.
+struct reader {
+  uintptr_t code, stack;
+  bool is_judged;
+};
+
+static struct reader reader_of(const struct access *access, const greg_t *registers) {
+  struct reader reader = {registers[REG_RIP], registers[REG_RSP], !ferry_is_reporting};
+  if (reader.code - ferry_memmove_code.begin < ferry_memmove_code.end - ferry_memmove_code.begin) {
+    bool is_held = ferry_hold(reader.stack, reader.stack + 8);
+    reader.code = *(uintptr_t *)reader.stack;  // it has no frame, so this is its caller
+    if (is_held) ferry_release(reader.stack, reader.stack + 8);
+  } else if (reader.code - ferry_libc_code.begin < ferry_libc_code.end - ferry_libc_code.begin) {
+    // Its string routines read whole vectors beyond a string's ends.
+    bool is_argument = access->begin == (uintptr_t)registers[REG_RDI] || access->begin == (uintptr_t)registers[REG_RSI];
+    reader.is_judged &= access->writes || access->end - access->begin <= 8 || is_argument;
+  }
+  reader.is_judged &= !is_ferrys(reader.code);
+  return reader;
+}
+
+static bool is_in_ended_frame(const struct ferry_side *side, const struct access *access, uintptr_t stack) {
+  enum { NEAR = 64 << 10 };
+  bool is_pushed_over = access->writes && access->end == stack && access->begin < side->end && stack > side->begin;
+  return side->role == FERRY_HOST_SIDE && (is_pushed_over || stack - RED_ZONE - side->end < NEAR);
+}
+
+// While one thread has a page open for its step, others pass unseen. A write of theirs would cause a false alarm.
+static bool has_racing_writers(struct page *page, const struct ferry_side *side, const struct access *access) {
+  if (access->begin >= side->end || access->end <= side->begin) return false;
+  if (!page->user) page->user = &thread;
+  page->is_shared |= page->user != &thread, page->is_written |= access->writes;
+  return page->is_shared && page->is_written;
+}
+
+static void give_up(struct ferry_side *side, uintptr_t begin, uintptr_t end) {
+  abandoned[side->role]++;
+  ferry_abandon(side, begin, end);
+}
+
+static void spend(struct ferry_side *side, uintptr_t page) {
+  if (!ferry_has_suspects(side, page)) {
+    if (ferry_is_too_fragmented())
+      give_up(side, side->begin, side->end);
+    else
+      ferry_open_side(side, page, page + PAGE);
+  } else if (side->steps-- <= 0 || ferry_faults >= fault_limit) {
+    bool goes_on = side->touches-- > 0 && !ferry_is_too_fragmented();
+    give_up(side, goes_on ? page : side->begin, goes_on ? page + PAGE : side->end);
+  }
+}
+
+static bool judge_for_all(struct page *page, const struct access *access, struct reader reader,
+                          struct ferry_sighting *s) {
+  uintptr_t address = page_of(access->begin);
+  for (struct claim *claim = page->claims, *next; claim; claim = next) {
+    struct ferry_side *side = claim->side;
+    const struct ferry_watch *w = side->watch;
+    bool is_judged =
+        reader.is_judged && (side->role != FERRY_POINTEE || reader.code - w->code_begin < w->code_end - w->code_begin);
+    if (next = claim->next, !state_of(side, address)->is_closed) continue;
+    if (is_in_ended_frame(side, access, reader.stack)) {
+      ferry_lose_side(side);
+    } else if (is_judged && side->role != FERRY_POINTEE && has_racing_writers(page, side, access)) {
+      give_up(side, address, address + PAGE);
+    } else if (is_judged && ferry_judge(side, access, s)) {
+      return true;
+    } else {
+      spend(side, address);
+    }
+  }
+  return false;
+}
+
+// One sighting is enough of a side, whose pages then open.
+static void abandon_sighted(const struct page *page, const struct ferry_sighting *sighting) {
+  for (const struct claim *claim = page->claims; claim; claim = claim->next)
+    if (claim->side->watch->id == sighting->watch) ferry_abandon(claim->side, claim->side->begin, claim->side->end);
+}
+
+// A mistake in a loop is sighted again and again, so that counts against the budget too.
+static void report(struct ferry_sighting *sighting, const ucontext_t *context) {
+  enum { LONGEST = 1000000 };  // the first of each takes longer, and a debugger much longer
+  uint64_t began = nanoseconds();
+  ferry_report(sighting, context);
+  fault_time += lower(nanoseconds() - began, LONGEST);
+}
+
+// The page has opened since the fault, unless the same fault comes again.
+static bool is_worth_retrying(uintptr_t address, const struct page *page) {
+  bool is_new = thread.retried != address || thread.retried_at != page->openings;
+  thread.retried = address, thread.retried_at = page->openings;
+  return is_new;
+}
+
+bool ferry_begin_step(uintptr_t address, ucontext_t *context) {
+  struct page *page = ferry_find_page(address);
+  bool is_ours = page && page->was_closed && thread.count < (int)(sizeof thread.pages / sizeof *thread.pages);
+  for (int i = 0; i < thread.count; i++) is_ours &= thread.pages[i] != page_of(address);
+  if (!is_ours) return ferry_end_step(context), false;
+
+  if ((thread.is_within_lock = ferry_lock_pages())) {  // the lists may be in the middle of a change
+    ferry_protect_page(address, true);
+    step(page_of(address), context);
+  } else if (!page->is_closed) {
+    is_ours = is_worth_retrying(address, page);
+  } else {
+    struct ferry_sighting sighting;
+    struct access access = ferry_decode(address, context->uc_mcontext.gregs);
+    ferry_faults++;
+    if (!thread.began) thread.began = nanoseconds();
+    ferry_hold(address, address + 1);
+    step(page_of(address), context);
+    bool is_mistake = judge_for_all(page, &access, reader_of(&access, context->uc_mcontext.gregs), &sighting);
+    if (is_mistake) abandon_sighted(page, &sighting);
+    if (is_mistake || (!page->closers && thread.count == 1)) ferry_end_step(context);
+    ferry_unlock_pages();
+    if (is_mistake) report(&sighting, context);
+    return true;
+  }
+  ferry_unlock_pages();
+  if (!is_ours) ferry_end_step(context);
+  return is_ours;
+}
+
+void ferry_judge_buffer(uintptr_t begin, uintptr_t end, bool is_written, ucontext_t *context) {
+  if (ferry_is_reporting || is_ferrys(context->uc_mcontext.gregs[REG_RIP])) return;
+  for (; begin < end; begin = page_of(begin) + PAGE) {
+    struct page *page = ferry_find_page(begin);
+    if (!page || !page->closers) continue;
+    struct access access = {begin, lower(end, page_of(begin) + PAGE), !is_written, is_written, true, true, false};
+    struct ferry_sighting sighting;
+    bool is_mistake = false;
+    if (!ferry_lock_pages())
+      for (const struct claim *claim = page->claims; claim && !is_mistake; claim = claim->next)
+        is_mistake = claim->side->role != FERRY_POINTEE && state_of(claim->side, begin)->is_closed &&
+                     ferry_judge(claim->side, &access, &sighting);
+    if (is_mistake) abandon_sighted(page, &sighting);
+    ferry_unlock_pages();
+    if (is_mistake) report(&sighting, context);
+  }
+}
