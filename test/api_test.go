@@ -142,7 +142,7 @@ var layers = []string{
 	"actors internal/guest devices/host devices/cuda/internal/nvptx internal/tools/event internal/engine/deep",
 	"devices/cuda devices/llvm internal/construct internal/offload internal/tools/info internal/tools/ompt internal/tools/findings internal/tools/profile",
 	"internal/tools/profile/page internal/tools/check",
-	"internal/platform/all internal/tools/recorder",
+	"internal/platform/all internal/tools/watch internal/tools/recorder",
 	"internal/omp internal/engine",
 	"ferry cmd/libomptarget cmd/ferry",
 	"cmd/bench examples/gpu examples/saxpy examples/scheduler test",

@@ -18,7 +18,7 @@ func TestCheckNamesEachMistakeAndPassesItsRepair(t *testing.T) {
 		program := compile(t, "testdata/mistakes.c", optimization)
 		for name, want := range map[string]string{
 			"stale": "21: error: stale: field", "lost-write": "45: error: lost-write: field", "leak": "52: error: leak: field",
-			"reused-address": "21: error: stale: old", "uninitialized": "75: error: uninitialized: field",
+			"reused-address": "65: error: host-freed: old", "uninitialized": "75: error: uninitialized: field",
 			"unmapped-pointer": "85: error: unmapped-pointer: field", "overrun": "94: error: overrun: field",
 			"absent-update": "103: error: absent-update: field", "bad-free": "112: error: bad-free", "wrong-device": "119: error: wrong-device",
 		} {
@@ -46,7 +46,7 @@ func TestCheckRaisesNoFalseAlarm(t *testing.T) {
 	for _, command := range [][]string{
 		{compile(t, "testdata/subtle.c", "-O0"), "legal"}, {compile(t, "testdata/subtle.c", "-O2"), "legal"},
 		{compile(t, "../examples/walkers/walkers.c", "-DSTEPS=100")},
-		{compile(t, "programs/mapping/nested_mappers.c")}, {compile(t, "programs/threads/nowait_depend_chain.c")},
+		{compile(t, "programs/threads/nowait_large_transfers.c")}, {compile(t, "programs/device/fortran_derived_types.f90", "-L"+built(t, "lib"))},
 	} {
 		assert.Contains(t, ferryTool(t, append([]string{"check"}, command...)...).requireSuccess(t).stderr, "findings: 0")
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/ferry/ferry/internal/launcher/mpi"
 	"github.com/ferry/ferry/internal/settings"
 	"github.com/ferry/ferry/internal/tools/findings"
 	"github.com/ferry/ferry/internal/tools/report/stored"
@@ -54,6 +55,7 @@ func (c *checkRun) run(args []string) error {
 	if c.thorough {
 		c.env = append(c.env, settings.Thorough+"=1")
 	}
+	c.env = append(c.env, mpi.OwnCopies(os.Getenv)...)
 	if err := c.prepare(); err != nil {
 		return err
 	}

@@ -8,16 +8,6 @@
 
 #include "shim.h"
 
-static _Atomic pid_t dying_thread;
-
-int ferry_note_fatal_mistake(int usual_patience) {
-  enum { YEAR = 365 * 24 * 3600 };
-  dying_thread = gettid();
-  return ferry_is_set("_FERRY_DEBUGGER") ? YEAR : usual_patience;
-}
-
-pid_t ferry_thread_at_fault(void) { return dying_thread ? dying_thread : gettid(); }
-
 // Its name is in the user's backtrace.
 static void ferry_stopped_at_finding(int socket) {
   char nothing;

@@ -3,6 +3,7 @@
 // The entry points that compilers emit for target directives.
 #include "directives.h"
 
+#include "../../internal/tools/watch/watch.h"
 #include "_cgo_export.h"
 #include "libomp.h"
 
@@ -27,7 +28,8 @@ static void run_kernel_of(const void *argument) {
     ferry_call_words(launch.entry, launch.args, launch.arg_count);
 }
 
-int ferry_run(struct ferry_call *call) {
+// Under ferry check, deferred holds the signals that wait for the kernel or the end.
+__attribute__((always_inline)) static inline int run(struct ferry_call *call, uint64_t *deferred) {
   if (!ferry_device_count && !ferry_count_devices() && __kmpc_get_target_offload() != MANDATORY) return FERRY_FALL_BACK;
   if (ferry_exit_unwatched) ferry_watch_exit();
   if (call->maps.count < 0 || call->maps.count > MAX_ROWS)
@@ -50,13 +52,26 @@ int ferry_run(struct ferry_call *call) {
   if (status != FERRY_OK || !call->entry) return status == FERRY_HANDED_OVER ? FERRY_OK : status;
 
   thread->depth++;
+  if (deferred) ferry_admit_handlers(*deferred);
   if (attempt && attempt->is_in_place)  // a deferred kernel counts on OMP_STACKSIZE, whichever thread runs it
     ferry_call_with_workers_stack(run_kernel_of, call);
   else
     run_kernel_of(call);
+  if (deferred) *deferred = ferry_defer_handlers();
   thread->depth--;
   if (call->latch && __sync_bool_compare_and_swap(call->latch, call->latched, 0)) return FERRY_OK;
   return ferry_check(ferryFinish(call));
+}
+
+static int run_watched(void *call) {
+  uint64_t deferred = ferry_defer_handlers();
+  int status = run(call, &deferred);
+  ferry_admit_handlers(deferred);
+  return status;
+}
+
+int ferry_run(struct ferry_call *call) {
+  return ferry_is_watching ? ferry_watch_directive(run_watched, call) : run(call, NULL);
 }
 
 struct kernel_args {

@@ -5,10 +5,10 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "../../internal/tools/watch/watch.h"
 #include "_cgo_export.h"
 #include "libomp.h"
 #include "tool.h"
-#include "watch.h"
 
 _Atomic bool ferry_libomp_has_started;
 
@@ -64,8 +64,8 @@ static void start(void) {
   ferry_libomp_has_started = true;
   if (ferry_is_set("_FERRY_CHECK_DIR") || ferry_is_set("_FERRY_PROFILE_DIR")) ferry_keep_stacks();
   // MPI_Init, for one, takes the signals that have no handler yet.
-  if (ferry_is_set("_FERRY_CHECK_DIR")) ferry_catch_signals(true);
-  if (ferry_is_set("_FERRY_PROFILE_DIR") || ferry_is_set("LIBOMPTARGET_PROFILE")) ferry_catch_signals(false);
+  if (ferry_is_watching || ferry_is_set("_FERRY_PROFILE_DIR") || ferry_is_set("LIBOMPTARGET_PROFILE"))
+    ferry_catch_signals();
 }
 
 void __tgt_rtl_init(void) {

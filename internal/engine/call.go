@@ -91,6 +91,9 @@ func (c *call) chooseKernel(kernel *Kernel, s *shape) (err error) {
 	case s.teams[1] > 1 || s.teams[2] > 1:
 		return fmt.Errorf("kernel %s is a Go function, whose teams have one dimension", kernel.name)
 	}
+	if checker := c.device.runtime.observers.checker; checker != nil {
+		kernel = kernel.checkedBy(checker)
+	}
 	c.launch.kernel, c.launch.args, c.launch.execute = kernel, c.args, c.device.runtime.options.Executor
 	c.Kernel = &c.launch
 	return nil

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime/debug"
 	"sync/atomic"
 	"time"
 
@@ -57,6 +58,22 @@ func (o *observers) finish(devices []*Device) error {
 		errs = append(errs, o.timeline.Flush(true))
 	}
 	return errors.Join(errs...)
+}
+
+// checkedBy returns a kernel whose fault on one of the checker's guard pages is a finding and a panic, and does not end the process.
+func (k *Kernel) checkedBy(checker *check.Checker) *Kernel {
+	return Func(k.name, func(team *Team) error {
+		defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+		defer func() {
+			if value := recover(); value != nil {
+				if fault, ok := value.(interface{ Addr() uintptr }); ok {
+					checker.Fault(uint64(fault.Addr()), &event.GoCaller().Stack)
+				}
+				panic(value)
+			}
+		}()
+		return k.run(team)
+	})
 }
 
 // locate returns the calls that gave an operation to a Device or a Stream, if there is an observer.

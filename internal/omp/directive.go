@@ -150,7 +150,7 @@ func (d *directive) observe(call *abi.Call) {
 			d.nameRows(call)
 		}
 		if d.setShape(call); call.Directive == abi.Target {
-			d.Site.Driver = d.kernel.Driver()
+			d.Site.Driver, d.Site.Entry = d.kernel.Driver(), call.Entry
 		}
 	}
 }

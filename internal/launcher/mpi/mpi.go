@@ -1,4 +1,4 @@
-// Package mpi reads what MPI launchers tell a process of its rank.
+// Package mpi reads what MPI launchers tell a process of its rank, and knows what the tools need of MPI libraries.
 package mpi
 
 import (
@@ -47,4 +47,17 @@ func FileOf(path string, rank *int) string {
 	}
 	extension := filepath.Ext(path)
 	return fmt.Sprintf("%s.%d%s", strings.TrimSuffix(path, extension), *rank, extension)
+}
+
+// OwnCopies returns the variables that make each rank copy its own buffers. Otherwise a rank on the same machine reads
+// them through the system, which fails on a page that the checker has closed, and hides the read from it.
+func OwnCopies(getenv func(string) string) []string {
+	variables := []string{
+		"OMPI_MCA_btl_vader_single_copy_mechanism=none", "OMPI_MCA_smsc=^cma,knem,xpmem",
+		"MPIR_CVAR_CH4_CMA_ENABLE=0", "MPICH_SMP_SINGLE_COPY_MODE=NONE", "FI_SHM_DISABLE_CMA=1",
+	}
+	if getenv("UCX_TLS") == "" { // a list of the user's may be all that the network allows
+		variables = append(variables, "UCX_TLS=^cma")
+	}
+	return variables
 }

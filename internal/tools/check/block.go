@@ -1,45 +1,75 @@
 package check
 
 import (
-	"bytes"
 	"slices"
-	"time"
 
-	"github.com/ferry/ferry/devices"
-	"github.com/ferry/ferry/internal/raw"
 	"github.com/ferry/ferry/internal/tools/event"
 	"github.com/ferry/ferry/internal/tools/findings"
 	"github.com/ferry/ferry/mapping"
 )
 
-// A span is device memory.
-type span struct{ begin, end devices.Addr }
-
-func (s span) size() uint64  { return uint64(s.end - s.begin) }
-func (s span) bytes() []byte { return raw.Bytes(s.begin, s.size()) }
-
-// A block is one allocation on a device.
+// A block is one allocation on a device, or a declare target variable.
 type block struct {
-	extent span // with the guard pages
-	usable span // the data and the guard zones
-	data   span
+	extent Span // with the guard pages
+	usable Span // the data and the guard zones
+	data   Span
+	host   Span // empty for a block of omp_target_alloc
 
-	owner      *strictDriver
-	name       string
-	device     int
-	entry      *mapping.Entry // if a map made it
-	history    []step
-	freedAt    *event.Place
-	restsUntil time.Time
+	id       uint64 // rises with each block
+	owner    *strictDriver
+	name     string
+	device   int
+	entry    *mapping.Entry // if a map made it
+	mappedBy place
+	madeBy   *event.Site
+	history  []step
+	freedAt  *place
+	counts   []count // of references
 
-	isStrict, isPaged, isPrivate, isWatched, wasUploaded bool
-	swallowed                                            *event.Place // the last map(from) that copied nothing
-	askedBack                                            bool
+	isStrict, isPaged, isPrivate, isDeclared, wasUploaded bool
+	swallowed                                             *place // the last map(from) that copied nothing
+	askedBack                                             bool
 
-	// For a strict block of a map: each side's bytes after they were last copied.
-	// For bytes that never were, both hold the poison.
-	onDevice, onHost []byte
+	// The rest is for blocks of host devices.
+	mirror     *mirror
+	syncedBy   *event.Site // that has copied the whole, until it ends
+	mayBeEmpty []bool      // for each page of the data: it may hold poison
+	pointers   []uint64    // the offsets of the words that may be pointers
+	attached   map[uint64]struct{}
+	launches   int
+	lastKernel place
+	visit      uint64 // the launch that has last reached it
+
+	watch                Watch
+	hostSide, deviceSide Side
+	followers            int // kernels that are running with its pages closed
+	hasUnfilledHost      bool
+	copiedUnfilled       place  // the last directive that gave the host poison
+	dropped              []byte // what it held at its end, if the host has yet to get that
+
+	freedOnHost *lead             // until it is clear whether the mapping is still in use
+	inherited   *block            // whose results the host lacked when this was uploaded
+	poisonedBy  *findings.Finding // a kernel's read of unfilled bytes, which it may have copied here
 }
+
+// bytes returns the device's side.
+func (b *block) bytes() []byte {
+	if b.dropped != nil {
+		return b.dropped
+	}
+	return b.data.bytes()
+}
+
+// isReadable reports whether the device's side is this process's memory.
+func (b *block) isReadable() bool { return (b.isStrict || b.isDeclared) && b.freedAt == nil }
+
+// A place is a directive or a routine, with the calls that led to it.
+type place struct {
+	event.Place
+	stack *event.Stack
+}
+
+func placeOf(site *event.Site) place { return place{site.Place(), site.Stack} }
 
 type step struct {
 	at   event.Place
@@ -49,8 +79,8 @@ type step struct {
 // maxHistory is the first step and the latest others.
 const maxHistory = 7
 
-func (b *block) remember(site *event.Site, what string) {
-	s := step{site.Place(), what}
+func (b *block) remember(at event.Place, what string) {
+	s := step{at, what}
 	if i := slices.Index(b.history, s); i > 0 {
 		b.history = slices.Delete(b.history, i, i+1)
 	} else if len(b.history) == maxHistory {
@@ -60,8 +90,8 @@ func (b *block) remember(site *event.Site, what string) {
 }
 
 // blockAfter returns the first block whose extent ends above an address, or nil.
-func (c *Checker) blockAfter(address devices.Addr) (found *block) {
-	c.blocks.Ascend(address+1, func(_ devices.Addr, b *block) bool {
+func (c *Checker) blockAfter(address uint64) (found *block) {
+	c.blocks.Ascend(address+1, func(_ uint64, b *block) bool {
 		found = b
 		return false
 	})
@@ -69,26 +99,39 @@ func (c *Checker) blockAfter(address devices.Addr) (found *block) {
 }
 
 // blockAt returns the block in whose extent an address lies, or nil.
-func (c *Checker) blockAt(address devices.Addr) *block {
-	if b := c.blockAfter(address); b != nil && b.extent.begin <= address {
+func (c *Checker) blockAt(address uint64) *block {
+	if b := c.blockAfter(address); b != nil && b.extent.Begin <= address {
 		return b
 	}
 	return nil
 }
 
+func (c *Checker) blockOf(entry *mapping.Entry) *block {
+	if entry == nil || entry.Storage() == mapping.Shared {
+		return nil
+	}
+	return c.blockAt(uint64(entry.Translate(entry.Range().Begin)))
+}
+
 // insert adds a block in place of the freed ones whose addresses it has.
 func (c *Checker) insert(b *block) {
-	for old := c.blockAfter(b.extent.begin); old != nil && old.extent.begin < b.extent.end; old = c.blockAfter(b.extent.begin) {
-		c.blocks.Delete(old.extent.end)
+	for old := c.blockAfter(b.extent.Begin); old != nil && old.extent.Begin < b.extent.End; old = c.blockAfter(b.extent.Begin) {
+		c.blocks.Delete(old.extent.End)
 	}
-	c.blocks.Set(b.extent.end, b)
+	c.lastID++
+	b.id = c.lastID
+	c.blocks.Set(b.extent.End, b)
 }
 
 // maxFreed bounds the freed blocks that are remembered, and whose addresses are not used again.
 const maxFreed = 4096
 
-func (c *Checker) retire(b *block, at event.Place) {
-	b.freedAt, b.entry, b.onDevice, b.onHost = &at, nil, nil, nil
+func (c *Checker) retire(b *block, at place) {
+	if b.dropped == nil {
+		c.endWatch(b)
+	}
+	b.freedAt, b.entry, b.counts, b.mayBeEmpty, b.pointers, b.attached = &at, nil, nil, nil, nil, nil
+	b.madeBy, b.syncedBy = nil, nil
 	if !b.isStrict { // a strict block is queued once its driver is through with it
 		c.queueFreed(b)
 	}
@@ -102,68 +145,46 @@ func (c *Checker) queueFreed(b *block) {
 	}
 }
 
-func (b *block) startCopies() {
-	if b.isStrict && b.entry != nil {
-		b.onDevice, b.onHost = bytes.Clone(b.data.bytes()), bytes.Clone(b.data.bytes())
+func (c *Checker) startWatch(b *block) {
+	copies := new(Copies)
+	if b.mirror != nil {
+		copies = &b.mirror.Copies
 	}
+	b.watch = c.Watcher.Watch(b.id, b.data, copies)
+	c.watched[b.id] = b
 }
 
-var transferSteps = map[event.Kind]string{
-	event.Upload: "copied to the device", event.Download: "copied to the host", event.Copy: "copied on the device", event.Fill: "filled",
-}
-
-func (b *block) transferred(e *event.Event) {
-	b.remember(e.Site, transferSteps[e.Kind])
-	if b.wasUploaded = b.wasUploaded || e.Kind == event.Upload; e.Kind == event.Download {
-		b.swallowed, b.askedBack = nil, false
+// endWatch lets go of the watch and of the copies that it reads.
+func (c *Checker) endWatch(b *block) {
+	if b.watch != nil {
+		b.watch.End()
+		delete(c.watched, b.id)
 	}
-	if offset := uint64(e.Device - b.data.begin); b.onDevice != nil && e.Entry == b.entry {
-		copy(b.onDevice[offset:], raw.Bytes(e.Device, e.Size))
-		copy(b.onHost[offset:], e.Entry.Bytes(e.Host))
+	if b.mirror != nil {
+		c.spares.give(b.mirror.storage)
 	}
-}
-
-// changedOnDevice returns the first byte that has changed since it was last copied. Attaching a pointer
-// is no change. No construct may be using the entry.
-func (b *block) changedOnDevice() (offset int, changed bool) {
-	if b.onDevice == nil || bytes.Equal(b.onDevice, b.data.bytes()) {
-		return 0, false
-	}
-	now := b.data.bytes()
-	for word := range b.entry.Mask(b.entry.Range().Begin).Within(b.data.size()) {
-		copy(b.onDevice[word.Offset:], now[word.Offset:min(word.Offset+8, uint64(len(now)))])
-	}
-	for i := range now {
-		if now[i] != b.onDevice[i] {
-			return i, true
-		}
-	}
-	return 0, false
+	b.watch, b.hostSide, b.deviceSide, b.followers, b.mirror, b.inherited = nil, nil, nil, 0, nil, nil
 }
 
 // checkGuards looks for writes beside the data, and repairs the guards.
-func (c *Checker) checkGuards(b *block, at event.Place) {
-	if !b.isStrict || b.freedAt != nil {
-		return
-	}
-	before, after := span{b.usable.begin, b.data.begin}, span{b.data.end, b.usable.end}
+func (c *Checker) checkGuards(b *block, at place, wasSighted bool) {
 	// The runtime clears the whole of a block of Go values that hold pointers.
-	if origin := b.origin(); origin != nil && origin.Layout != nil {
+	if !b.isStrict || b.freedAt != nil || b.followers > 0 || b.holdsGoPointers() {
 		return
 	}
+	before, after := Span{b.usable.Begin, b.data.Begin}, Span{b.data.End, b.usable.End}
 	if first := firstUnpoisoned(before); first != 0 {
-		c.find(findings.Underrun, at, b, "a kernel has written %d bytes before the start", b.data.begin-first)
-		poison(before)
+		if poison(before); !wasSighted {
+			c.find(lead{kind: findings.Underrun, at: at, of: b}, "a kernel has written %d bytes before the start", b.data.Begin-first)
+		}
 	}
 	if first := firstUnpoisoned(after); first != 0 {
-		c.find(findings.Overrun, at, b, "a kernel has written at byte %d, and there are %d", first-b.data.begin, b.data.size())
-		poison(after)
+		if poison(after); !wasSighted {
+			c.find(lead{kind: findings.Overrun, at: at, of: b}, "a kernel has written at byte %d, and there are %d", first-b.data.Begin, b.data.size())
+		}
 	}
 }
 
-func (b *block) origin() *mapping.Origin {
-	if b.entry == nil {
-		return nil
-	}
-	return b.entry.Origin()
+func (b *block) holdsGoPointers() bool {
+	return b.entry != nil && b.entry.Origin() != nil && b.entry.Origin().Layout != nil
 }

@@ -1,14 +1,18 @@
 // Package check finds mistakes in how a program maps its data.
+//
+// It keeps copies of both sides of each mapping (mirror.go), by which it knows the bytes that are stale, unfilled or
+// newer on the device. A Watcher closes the pages that hold them, and tells of the access that reads one.
 package check
 
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
+	"time"
 
 	"github.com/tidwall/btree"
 
-	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/tools/event"
 	"github.com/ferry/ferry/internal/tools/findings"
 	"github.com/ferry/ferry/internal/trace/probe"
@@ -20,7 +24,7 @@ type Options struct {
 	MemoryCap uint64 // of each host device; 0 is none
 	Thorough  bool   // check everything, at any cost
 	Watcher   Watcher
-	// Found, if not nil, is called with a copy of each new finding, with no lock held.
+	// Found, if not nil, is called with a copy of each new finding that no other has caused, with no lock held.
 	Found func(*findings.Finding)
 }
 
@@ -28,29 +32,38 @@ type Options struct {
 type Checker struct {
 	Options
 
-	mu        probe.Mutex
-	blocks    btree.Map[devices.Addr, *block] // live and lately freed, by the end of their extent
-	freed     []*block
-	paged     int // blocks with pages of their own
-	findings  map[findingKey]*findings.Finding
-	report    findings.Report
-	news      []*findings.Finding
-	mentioned []string // the formats of report.Unchecked
-	lines     event.Lines
-	launches  map[event.Place]int
-	running   []*run
-	traps     traps
-}
+	mu probe.Mutex
+	ledger
+	blocks   btree.Map[uint64, *block] // live and lately freed, by the end of their extent
+	freed    []*block
+	paged    int // blocks with pages of their own
+	lastID   uint64
+	watched  map[uint64]*block // by id
+	declared map[int][]*block  // by device
+	dropped  droppedBlocks
+	spares   spares
+	budget   budget
 
-type findingKey struct {
-	kind, variable string
-	at             event.Place
-	isNote         bool
+	running     []*run
+	copying     []*event.Event
+	traps       traps
+	fromDevices map[uint64]struct{}               // pointers that kernels have given to the host
+	failedBy    map[*event.Site]*findings.Finding // the mistakes of Go kernels, until their directives fail
+	lastFault   handledFault
+
+	coverage  findings.Coverage
+	unchecked []string
 }
 
 // New returns a checker that has seen nothing.
 func New(options Options) *Checker {
-	return &Checker{Options: options, findings: map[findingKey]*findings.Finding{}, launches: map[event.Place]int{}, report: findings.Report{Header: findings.Header}}
+	return &Checker{
+		Options: options, watched: map[uint64]*block{}, declared: map[int][]*block{}, fromDevices: map[uint64]struct{}{},
+		failedBy: map[*event.Site]*findings.Finding{},
+		ledger:   newLedger(),
+		budget:   budget{isEndless: options.Thorough, began: time.Now(), seen: map[situation]struct{}{}},
+		coverage: findings.Coverage{Skipped: map[string]uint64{}},
+	}
 }
 
 func (c *Checker) locked(work func()) {
@@ -67,45 +80,32 @@ func (c *Checker) locked(work func()) {
 	work()
 }
 
-func (c *Checker) find(kind string, at event.Place, b *block, format string, args ...any) {
-	c.add(findingKey{kind, b.name, at, false}, b, format, args)
-}
-
-func (c *Checker) note(kind string, at event.Place, b *block, format string, args ...any) {
-	c.add(findingKey{kind, b.name, at, true}, b, format, args)
-}
-
-func (c *Checker) add(key findingKey, b *block, format string, args []any) {
-	if c.findings[key] == nil {
-		f := &findings.Finding{
-			Kind: key.kind, IsNote: key.isNote, Variable: key.variable, At: c.lines.Of(key.at),
-			Message: fmt.Sprintf(format, args...), Repair: findings.Repairs[key.kind],
-		}
-		for _, s := range b.history {
-			f.History = append(f.History, findings.Step{At: c.lines.Of(s.at), What: s.what})
-		}
-		c.findings[key], c.report.Findings = f, append(c.report.Findings, f)
-		defer func() { c.news = append(c.news, new(*f)) }() // once it is counted
+func (c *Checker) sight() Sight {
+	if c.Watcher == nil {
+		return SeesNothing
 	}
-	c.findings[key].Count++
+	return c.Watcher.Sight()
 }
 
-func (c *Checker) unchecked(format string, args ...any) {
-	if !slices.Contains(c.mentioned, format) {
-		c.mentioned, c.report.Unchecked = append(c.mentioned, format), append(c.report.Unchecked, fmt.Sprintf(format, args...))
+// hold keeps memory open for the checker's own use.
+func (c *Checker) hold(s Span) (release func()) {
+	if c.Watcher == nil {
+		return func() {}
 	}
+	return c.Watcher.Hold(s)
 }
 
 // Report returns the findings so far.
 func (c *Checker) Report() *findings.Report {
-	r := &findings.Report{Header: findings.Header, Findings: []*findings.Finding{}}
 	c.mu.Lock("check")
 	defer c.mu.Unlock()
-	r.Unchecked = slices.Clone(c.report.Unchecked)
-	for _, f := range c.report.Findings {
-		r.Findings = append(r.Findings, new(*f))
+	coverage := c.coverage
+	if coverage.Skipped = maps.Clone(coverage.Skipped); c.Watcher != nil {
+		onHost, inKernels := c.Watcher.Abandoned()
+		coverage.Skipped[skippedOnHost], coverage.Skipped[skippedInKernel] = onHost, inKernels
+		maps.DeleteFunc(coverage.Skipped, func(_ string, times uint64) bool { return times == 0 })
 	}
-	return r
+	return &findings.Report{Header: findings.Header, Findings: c.copyFindings(), Unchecked: slices.Clone(c.unchecked), Coverage: &coverage}
 }
 
 // Observe implements event.Observer.
@@ -119,56 +119,94 @@ func (c *Checker) Observe(e *event.Event) (ended func()) {
 }
 
 func (c *Checker) observe(e *event.Event) (after func()) {
+	if e.Kind == event.Directive || e.Site.Routine != "" {
+		c.coverage.Directives++
+	}
 	switch e.Kind {
 	case event.Directive:
 		return func() {
 			if e.Err != nil {
-				c.find(findings.Failure, e.Site.Place(), new(block), "%v", e.Err)
+				c.explainFailure(e)
 			}
 		}
 	case event.Mapped, event.Unmapped:
-		for i := range e.Items {
-			c.item(e, &e.Items[i])
-		}
+		c.items(e)
 	case event.Allocate:
 		return func() { c.allocated(e) }
 	case event.Free:
 		c.free(e)
 	case event.Upload, event.Download, event.Copy, event.Fill:
 		return c.transfer(e)
+	case event.Attach:
+		c.attach(e)
 	case event.Kernel:
 		return c.launch(e)
+	case event.Load:
+		return c.load(e)
+	case event.Unload:
+		return c.unload(e)
 	case event.DeviceStop:
 		c.findLeaks(e.Site.Device)
 	}
 	return nil
 }
 
-func (c *Checker) blockOf(it *event.Item) *block {
-	if it.Entry == nil || it.Entry.Storage() != mapping.Allocated {
-		return nil
+// explainFailure puts a directive's failure under its kernel's mistake, or under the freeing of storage whose addresses it has.
+func (c *Checker) explainFailure(e *event.Event) {
+	failure := lead{kind: findings.Failure, at: placeOf(e.Site), of: new(block), cause: c.failedBy[e.Site]}
+	delete(c.failedBy, e.Site)
+	for _, it := range e.Items {
+		if it.Host.Size() > 0 && it.Host.End <= mapping.AddressLimit {
+			if b := c.blockOf(e.Site.Table.Find(it.Host)); b != nil {
+				failure.cause = cmp.Or(failure.cause, c.confirmFreed(b, e.Site))
+			}
+		}
 	}
-	return c.blockAt(it.Entry.Translate(it.Entry.Range().Begin))
+	c.find(failure, "%v", e.Err)
 }
 
-func (c *Checker) item(e *event.Event, it *event.Item) {
-	site, b := e.Site, c.blockOf(it)
-	switch {
-	case site.Action == event.Update && it.Entry == nil && it.Host.Size() > 0 && it.Type.Has(mapping.To|mapping.From) && !site.Unified:
-		what := "is not mapped"
-		if b = (&block{name: it.Name}); site.Table.Find(it.Host) != nil {
-			what = "is mapped only in part"
+func (c *Checker) items(e *event.Event) {
+	site, at := e.Site, placeOf(e.Site)
+	counted := map[*block]bool{}
+	for i := range e.Items {
+		it := &e.Items[i]
+		b := c.blockOf(it.Entry)
+		if site.Action == event.Update && it.Entry == nil && it.Host.Size() > 0 && it.Type.Has(mapping.To|mapping.From) && !site.Unified {
+			c.findAbsentUpdate(site, it)
 		}
-		c.find(findings.AbsentUpdate, site.Place(), b, "the data %s, so the update does nothing", what)
-	case b == nil || it.New && e.Kind == event.Mapped:
-	case e.Kind == event.Mapped && site.Action == event.Enter:
-		b.remember(site, "present already, so nothing is copied in")
-	case e.Kind == event.Unmapped && it.Type.Has(mapping.From) && !it.Last && !it.Type.Has(mapping.Always|mapping.Implicit):
-		// Only exit data and the end of a target data region with map(from) ask for nothing but results.
-		if asks := site.Action == event.Exit && !it.Type.Has(mapping.To); asks || !b.askedBack {
-			b.swallowed, b.askedBack = new(site.Place()), asks
+		if b == nil || b.entry != it.Entry {
+			continue
 		}
-		b.remember(site, "not the last reference, so nothing is copied back")
+		c.confirmFreed(b, site)
+		if e.Kind == event.Mapped && site.Action <= event.Exit && !counted[b] && !b.isDeclared {
+			counted[b] = true
+			b.count(at, site.Action == event.Enter)
+		}
+		switch {
+		case e.Kind == event.Mapped && site.Action == event.Enter && !it.New:
+			b.remember(at.Place, "present already, so nothing is copied in")
+		case e.Kind == event.Unmapped && it.Type.Has(mapping.From) && !it.Last && !it.Type.Has(mapping.Always|mapping.Implicit):
+			// Only exit data and the end of a target data region with map(from) ask for nothing but results.
+			if asks := site.Action == event.Exit && !it.Type.Has(mapping.To); asks || !b.askedBack {
+				b.swallowed, b.askedBack = &at, asks
+			}
+			b.remember(at.Place, "not the last reference, so nothing is copied back")
+		}
+	}
+}
+
+// maxAbsences bounds the updates to which later findings are traced.
+const maxAbsences = 256
+
+func (c *Checker) findAbsentUpdate(site *event.Site, it *event.Item) {
+	what, at := "is not mapped", placeOf(site)
+	if site.Table.Find(it.Host) != nil {
+		what = "is mapped only in part"
+	}
+	d := lead{kind: findings.AbsentUpdate, at: at, group: at, of: &block{name: it.Name}}
+	a := absence{hostSpan(it.Host), c.find(d, "the data %s, so the update does nothing", what)}
+	if len(c.absences) < maxAbsences && !slices.Contains(c.absences, a) {
+		c.absences = append(c.absences, a)
 	}
 }
 
@@ -176,92 +214,39 @@ func (c *Checker) allocated(e *event.Event) {
 	if e.Err != nil {
 		return
 	}
-	b := c.blockAt(e.Device)
+	data := spanAt(e.Device, e.Size)
+	b := c.blockAt(data.Begin)
 	if b == nil || b.freedAt != nil { // the driver is not strict
-		b = &block{extent: span{e.Device, e.Device + devices.Addr(e.Size)}}
+		b = &block{extent: data}
 		c.insert(b)
-		c.unchecked("Not checked on %s, whose memory ferry cannot watch: %s, %s, %s, and a kernel's %s, %s and %s.",
-			e.Site.Info.Name, findings.Stale, findings.LostWrite, findings.Uninitialized, findings.Overrun, findings.Underrun, findings.UseAfterFree)
+		c.mention(fmt.Sprintf(foreignMemory, e.Site.Info.Name))
 	}
-	b.name, b.device, b.entry, b.data = e.Name, e.Site.Device, e.Entry, span{e.Device, e.Device + devices.Addr(e.Size)}
-	b.isPrivate = e.Entry == nil && e.Site.Action != event.Routine
-	b.remember(e.Site, fmt.Sprintf("allocated %d bytes on device %d", e.Size, b.device))
-	b.startCopies()
+	b.name, b.device, b.entry, b.data, b.host, b.mappedBy = e.Name, e.Site.Device, e.Entry, data, hostSpan(e.Host), placeOf(e.Site)
+	b.madeBy, b.isPrivate = e.Site, e.Entry == nil && e.Site.Action != event.Routine
+	b.remember(b.mappedBy.Place, fmt.Sprintf("allocated %d bytes on device %d", e.Size, b.device))
+	if b.isStrict {
+		b.mayBeEmpty = slices.Repeat([]bool{true}, data.pages())
+	}
+	if b.host.size() > 0 {
+		c.meetHost(b)
+	}
 }
 
 func (c *Checker) free(e *event.Event) {
-	at, b := e.Site.Place(), c.blockAt(e.Device)
+	at, b := placeOf(e.Site), c.blockAt(uint64(e.Device))
 	switch {
 	case b != nil && b.freedAt != nil:
-		c.find(findings.BadFree, at, b, "the block has been freed already")
+		c.find(lead{kind: findings.BadFree, at: at, of: b}, "the block has been freed already")
 	case b != nil && b.device != e.Site.Device:
-		c.find(findings.WrongDevice, at, b, "the block is on device %d, and is freed on device %d", b.device, e.Site.Device)
+		c.find(lead{kind: findings.WrongDevice, at: at, of: b}, "the block is on device %d, and is freed on device %d", b.device, e.Site.Device)
 	case b == nil || e.Size == 0:
-		c.find(findings.BadFree, at, cmp.Or(b, new(block)), "%#x did not come from omp_target_alloc", e.Device)
+		c.find(lead{kind: findings.BadFree, at: at, of: cmp.Or(b, new(block))}, "%#x did not come from omp_target_alloc", e.Device)
 	default:
-		c.checkGuards(b, at)
-		c.findLostWrite(b, at)
-		b.remember(e.Site, "freed")
+		c.stopFollowing(b)
+		c.checkGuards(b, at, false)
+		c.confirmFreed(b, e.Site)
+		b.remember(at.Place, "freed")
+		c.dropResults(b, at, e.Site)
 		c.retire(b, at)
-	}
-}
-
-func (c *Checker) findLostWrite(b *block, at event.Place) {
-	offset, changed := b.changedOnDevice()
-	switch {
-	case !changed:
-	case b.swallowed != nil && b.askedBack:
-		c.find(findings.LostWrite, at, b, "what the device wrote, from byte %d, is thrown away, though %s asked for it", offset, c.lines.Of(*b.swallowed).Where())
-	case b.swallowed != nil || b.wasUploaded:
-		c.note(findings.LostWrite, at, b, "what the device wrote, from byte %d, never reaches the host", offset)
-	}
-}
-
-func (c *Checker) transfer(e *event.Event) (after func()) {
-	if e.Entry == nil && e.Site.Action == event.Routine {
-		c.checkPointer(e, e.Device, e.Site.Device)
-		if e.Kind == event.Copy {
-			c.checkPointer(e, e.Source, e.SourceDevice)
-		} else if b := c.blockAt(devices.Addr(e.Host.Begin)); b != nil && b.isStrict && e.Kind != event.Fill {
-			c.find(findings.WrongDevice, e.Site.Place(), b, "the block is on device %d, and is given as the host's", b.device)
-		}
-	}
-	b := c.blockAt(e.Device)
-	if b == nil || b.freedAt != nil {
-		return nil
-	}
-	return func() {
-		if e.Err == nil {
-			b.transferred(e)
-		}
-	}
-}
-
-func (c *Checker) checkPointer(e *event.Event, address devices.Addr, device int) {
-	b := c.blockAt(address)
-	if next := c.blockAfter(address); b == nil && next != nil && next.data.begin < address+devices.Addr(e.Size) {
-		b = next // a GPU's block has no guard zone in which the copy could start
-	}
-	switch at := e.Site.Place(); {
-	case b == nil: // a declare target variable, or another library's memory
-	case b.freedAt != nil:
-		c.find(findings.UseAfterFree, at, b, "the block has been freed")
-	case b.device != device:
-		c.find(findings.WrongDevice, at, b, "the block is on device %d, and is given to device %d", b.device, device)
-	case address < b.data.begin:
-		c.find(findings.Underrun, at, b, "the call starts %d bytes before the block", b.data.begin-address)
-	case address+devices.Addr(e.Size) > b.data.end:
-		c.find(findings.Overrun, at, b, "the call reaches %d bytes past the block's %d", address+devices.Addr(e.Size)-b.data.end, b.data.size())
-	}
-}
-
-func (c *Checker) findLeaks(device int) {
-	for _, b := range c.blocks.Values() {
-		if b.device == device && b.freedAt == nil && len(b.history) > 0 && !b.isPrivate {
-			c.find(findings.Leak, b.history[0].at, b, "%d bytes are still on device %d when the program ends", b.data.size(), device)
-			if b.askedBack {
-				c.findLostWrite(b, *b.swallowed)
-			}
-		}
 	}
 }

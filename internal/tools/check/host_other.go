@@ -2,10 +2,8 @@
 
 package check
 
-import (
-	"bytes"
+import "github.com/ferry/ferry/mapping"
 
-	"github.com/ferry/ferry/mapping"
-)
-
-func readHost(e *mapping.Entry) []byte { return bytes.Clone(e.Bytes(e.Range())) }
+func readHost(b *block, part Span, into []byte) bool {
+	return b.entry != nil && copy(into, b.entry.Bytes(mapping.Range{Begin: mapping.HostAddr(part.Begin), End: mapping.HostAddr(part.End)})) > 0
+}

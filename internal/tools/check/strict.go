@@ -11,16 +11,15 @@ import (
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/platform"
 	"github.com/ferry/ferry/internal/raw"
-	"github.com/ferry/ferry/internal/tools/event"
 )
 
 // poisonWord is a NaN both as a float and as half of a double, and no valid address.
 var poisonWord = [4]byte{0xad, 0xde, 0xf7, 0xff}
 
-func poison(s span) {
+func poison(s Span) {
 	memory := s.bytes()
 	for i := range min(len(memory), 4) {
-		memory[i] = poisonWord[(int(s.begin)+i)%4]
+		memory[i] = poisonWord[(int(s.Begin)+i)%4]
 	}
 	for done := 4; done < len(memory); done *= 2 {
 		copy(memory[done:], memory[:done])
@@ -28,11 +27,11 @@ func poison(s span) {
 }
 
 // firstUnpoisoned returns an address, or 0.
-func firstUnpoisoned(s span) devices.Addr {
+func firstUnpoisoned(s Span) uint64 {
 	memory := s.bytes()
 	for i, value := range memory {
-		if value != poisonWord[(int(s.begin)+i)%4] {
-			return s.begin + devices.Addr(i)
+		if value != poisonWord[(int(s.Begin)+i)%4] {
+			return s.Begin + uint64(i)
 		} else if i == 3 && bytes.Equal(memory[4:], memory[:len(memory)-4]) {
 			break
 		}
@@ -98,11 +97,10 @@ func (q *strictQueue) Alloc(size uint64) (address devices.Addr, err error) {
 		case b.isPaged:
 			address, err = c.mapPages(b, size)
 		default:
-			c.unchecked("Only guard zones protect the blocks beyond the first %d.", maxPaged)
 			address, err = q.padded(b, size)
 		}
 		if err == nil {
-			q.driver.inUse, b.data = q.driver.inUse+size, span{address, address + devices.Addr(size)}
+			q.driver.inUse, b.data = q.driver.inUse+size, spanAt(address, size)
 			poison(b.usable)
 			c.insert(b)
 		}
@@ -113,17 +111,17 @@ func (q *strictQueue) Alloc(size uint64) (address devices.Addr, err error) {
 func (q *strictQueue) padded(b *block, size uint64) (devices.Addr, error) {
 	guard := guardOf(size)
 	begin, err := q.Queue.Alloc(size + 2*guard)
-	b.usable = span{begin, begin + devices.Addr(size+2*guard)}
+	b.usable = spanAt(begin, size+2*guard)
 	b.extent = b.usable
 	return begin + devices.Addr(guard), err
 }
 
-func mapNothing(size uint64) (devices.Addr, error) {
+func mapNothing(size uint64) (uint64, error) {
 	pages, err := unix.MmapPtr(-1, 0, nil, uintptr(size), unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANON)
-	return devices.Addr(uintptr(pages)), err
+	return uint64(uintptr(pages)), err
 }
 
-func unmap(s span) { _ = unix.MunmapPtr(unsafe.Pointer(raw.Pointer[byte](s.begin)), uintptr(s.size())) }
+func unmap(s Span) { _ = unix.MunmapPtr(unsafe.Pointer(raw.Pointer[byte](s.Begin)), uintptr(s.size())) }
 
 func (c *Checker) mapPages(b *block, size uint64) (devices.Addr, error) {
 	if size >= 1<<46 {
@@ -131,11 +129,11 @@ func (c *Checker) mapPages(b *block, size uint64) (devices.Addr, error) {
 	}
 	// An index that is far out lands in a guard as wide as the block.
 	usable := wholePages(size)
-	guard := devices.Addr(max(min(usable, 64<<20), 16*pageSize))
-	begin, err := mapNothing(usable + 2*uint64(guard))
+	guard := max(min(usable, 64<<20), 16*pageSize)
+	begin, err := mapNothing(usable + 2*guard)
 	if err == nil {
-		b.usable = span{begin + guard, begin + guard + devices.Addr(usable)}
-		b.extent = span{begin, b.usable.end + guard}
+		b.usable = spanAt(begin+guard, usable)
+		b.extent = Span{begin, b.usable.End + guard}
 		if err = unix.Mprotect(b.usable.bytes(), unix.PROT_READ|unix.PROT_WRITE); err != nil {
 			unmap(b.extent)
 		}
@@ -144,31 +142,31 @@ func (c *Checker) mapPages(b *block, size uint64) (devices.Addr, error) {
 		return 0, fmt.Errorf("%w: the system refused %d bytes: %w", devices.ErrOutOfMemory, size, err)
 	}
 	c.paged++
-	return b.usable.end - devices.Addr(size), nil
+	return devices.Addr(b.usable.End - size), nil
 }
 
 func (q *strictQueue) Free(address devices.Addr, size uint64) {
 	c := q.driver.checker
 	c.locked(func() {
-		b := c.blockAt(address)
+		b := c.blockAt(uint64(address))
 		if q.driver.inUse -= size; b.freedAt == nil { // no event came before, as for a Go Buffer
-			c.retire(b, event.Place{})
+			c.retire(b, place{})
 		}
 		if b.isPaged { // drops the pages and keeps their addresses
-			at := unsafe.Pointer(raw.Pointer[byte](b.usable.begin))
+			at := unsafe.Pointer(raw.Pointer[byte](b.usable.Begin))
 			_, _ = unix.MmapPtr(-1, 0, at, uintptr(b.usable.size()), unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_FIXED)
 		} else {
-			q.Queue.Free(b.usable.begin, b.usable.size())
+			q.Queue.Free(devices.Addr(b.usable.Begin), b.usable.size())
 		}
 		c.queueFreed(b)
 	})
 }
 
 func (c *Checker) forget(b *block) {
-	if now, _ := c.blocks.Get(b.extent.end); now != b {
+	if now, _ := c.blocks.Get(b.extent.End); now != b {
 		return
 	}
-	if c.blocks.Delete(b.extent.end); b.isPaged {
+	if c.blocks.Delete(b.extent.End); b.isPaged {
 		unmap(b.extent)
 		c.paged--
 	}
@@ -179,7 +177,7 @@ func (q *strictQueue) reaches(size uint64, addresses ...devices.Addr) (err error
 	c := q.driver.checker
 	c.locked(func() {
 		for _, address := range addresses {
-			if b := c.blockAt(address); b != nil && (b.freedAt != nil || address < b.usable.begin || address+devices.Addr(size) > b.usable.end) {
+			if b := c.blockAt(uint64(address)); b != nil && (b.freedAt != nil || !b.usable.contains(spanAt(address, size))) {
 				err = fmt.Errorf("%d bytes at %#x are not within a live block", size, address)
 			}
 		}

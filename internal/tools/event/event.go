@@ -39,7 +39,8 @@ type Site struct {
 	Caller   uintptr // the return address in the program, or 0
 	Stack    *Stack  // nil unless an observer needs it
 	Nowait   bool
-	Driver   string // that launches a compiled program's region
+	Driver   string  // that launches a compiled program's region
+	Entry    uintptr // of its kernel, if that is host code
 	Thread   int
 
 	Device, Host int // their numbers

@@ -4,6 +4,8 @@ package findings
 const (
 	Stale         = "stale"
 	LostWrite     = "lost-write"
+	HostRead      = "host-read"
+	HostFreed     = "host-freed"
 	Leak          = "leak"
 	Uninitialized = "uninitialized"
 	Unmapped      = "unmapped-pointer"
@@ -18,8 +20,10 @@ const (
 
 // Repairs has each kind's usual repair.
 var Repairs = map[string]string{
-	Stale:         "add target update to(), or use map(always, to:). If the host's storage was freed and used again, unmap it before freeing it",
-	LostWrite:     "add target update from(), or use map(always, from:): map(from:) copies only when the last reference goes",
+	Stale:         "add target update to(), or use map(always, to:)",
+	HostRead:      "add target update from() before the host reads, or use map(always, from:): map(from:) copies only when the last reference goes",
+	HostFreed:     "unmap the data, and wait for the deferred directives that use it, before freeing it",
+	LostWrite:     "use map(from:) or map(tofrom:) where the last reference goes, or add target update from() before that",
 	Leak:          "pair each target enter data with a target exit data, and each omp_target_alloc with an omp_target_free",
 	Uninitialized: "use map(to:) or add target update to(): map(alloc:) and map(from:) copy nothing in, nor does map(to:) of present data",
 	Unmapped:      "map what it points at, as in map(p[0:n])",

@@ -4,7 +4,6 @@ package recorder
 
 import (
 	"fmt"
-	"math"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -25,12 +24,9 @@ import (
 type Signals interface {
 	check.Watcher
 	Debuggee
-	// Catch arranges a call of dying before a signal ends the process, with the address of its fault, Aborted, or 0.
-	Catch(watches bool, dying func(fault uint64))
+	// Catch arranges a call of sighted for each sighting, such as that of a signal which is about to end the process.
+	Catch(sighted func(*check.Sighting))
 }
-
-// Aborted stands for the fault of a process that has called abort.
-const Aborted = math.MaxUint64
 
 // A Process is the one that is observed.
 type Process struct {
@@ -72,13 +68,13 @@ func Start(process Process) *Recorder {
 	if r.Observers == nil {
 		return r
 	}
-	process.Signals.Catch(r.checker != nil, func(fault uint64) {
-		if fault == Aborted && r.checker != nil {
-			r.checker.Abort()
-		} else if fault != 0 && r.checker != nil {
-			r.checker.Fault(fault)
+	process.Signals.Catch(func(s *check.Sighting) {
+		if r.checker != nil {
+			r.checker.Sighted(s)
 		}
-		r.writeAll(true)
+		if s.IsFatal {
+			r.writeAll(true)
+		}
 	})
 	r.writeAll(false)
 	process.Go(func() {

@@ -1,0 +1,106 @@
+package check
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/ferry/ferry/internal/tools/findings"
+)
+
+// A count is the references that one directive has added to a mapping, less those that it has taken.
+type count struct {
+	at  place
+	net int
+}
+
+// maxCounts bounds the directives that are told apart for one mapping.
+const maxCounts = 64
+
+// count pairs the two ends of a target data region, which have one location, at once.
+func (b *block) count(at place, adds bool) {
+	i := slices.IndexFunc(b.counts, func(c count) bool { return c.at == at })
+	if !adds && at.Location.Known() {
+		for j, c := range b.counts {
+			if c.net > 0 && c.at.Location == at.Location {
+				i = j
+			}
+		}
+	}
+	if i < 0 && len(b.counts) == maxCounts {
+		return
+	} else if i < 0 {
+		i, b.counts = len(b.counts), append(b.counts, count{at: at})
+	}
+	if b.counts[i].net--; adds {
+		b.counts[i].net += 2
+	}
+	if b.counts[i].net == 0 {
+		b.counts = slices.Delete(b.counts, i, i+1)
+	}
+}
+
+// distance counts the calls between two directives, through the function that has called both.
+func (c *Checker) distance(x, y place) int {
+	a, b := c.lines.Frames(x.stack), c.lines.Frames(y.stack)
+	for len(a) > 0 && len(b) > 0 {
+		outerA, outerB := a[len(a)-1], b[len(b)-1]
+		if outerA.Function != outerB.Function {
+			break
+		}
+		if a, b = a[:len(a)-1], b[:len(b)-1]; outerA != outerB {
+			break
+		}
+	}
+	return len(a) + len(b)
+}
+
+// unpaired returns the directives whose references are left. Each exit is taken for the partner of the
+// nearest enter, as programs keep a pair in one function or class.
+func (c *Checker) unpaired(b *block) (left []place) {
+	counts := slices.Clone(b.counts)
+	for _, exit := range b.counts {
+		for owed := -exit.net; owed > 0; {
+			var nearest *count
+			for i := range counts {
+				if counts[i].net > 0 && (nearest == nil || c.distance(counts[i].at, exit.at) < c.distance(nearest.at, exit.at)) {
+					nearest = &counts[i]
+				}
+			}
+			if nearest == nil {
+				break
+			}
+			paired := min(owed, nearest.net)
+			owed, nearest.net = owed-paired, nearest.net-paired
+		}
+	}
+	for _, enter := range counts {
+		if enter.net > 0 {
+			left = append(left, enter.at)
+		}
+	}
+	if left == nil {
+		return []place{b.mappedBy}
+	}
+	return left
+}
+
+func (c *Checker) findLeaks(device int) {
+	leaked := slices.DeleteFunc(c.blocks.Values(), func(b *block) bool {
+		return b.device != device || b.freedAt != nil || len(b.history) == 0 || b.isPrivate || b.isDeclared
+	})
+	slices.SortFunc(leaked, func(a, b *block) int { return cmp.Compare(a.id, b.id) })
+	for _, b := range leaked {
+		var root *findings.Finding
+		for _, at := range c.unpaired(b) {
+			d := lead{kind: findings.Leak, at: at, of: b, group: place{Place: at.Place}}
+			root = c.find(d, "this %s has no partner, so %d bytes are still on device %d when the program ends", at.What, b.data.size(), device)
+		}
+		if b.freedOnHost != nil {
+			b.freedOnHost.cause = root
+			c.confirmFreed(b, nil)
+		}
+		if offset := b.firstResult(); b.askedBack && offset >= 0 {
+			c.find(lead{kind: findings.LostWrite, at: *b.swallowed, of: b, cause: root}, "what the device wrote, from byte %d, never reaches the host, though this asked for it", offset)
+		}
+	}
+}
