@@ -30,6 +30,22 @@ func TestTheCheckAndTheProfileOfAGoProgram(t *testing.T) {
 	assert.Contains(t, timeline.String(), `"kernel overrun"`)
 }
 
+func TestTheCheckSurvivesAGoKernelThatRunsFarOut(t *testing.T) {
+	for _, teams := range []int{1, 4} {
+		var check strings.Builder
+		rt, err := Open(&Options{Check: &check})
+		require.NoError(t, err)
+		far := Func("far", func(team *Team) error {
+			unsafe.Slice(&Arg[[]int64](team, 0)[0], 2000)[1999] = 1
+			return nil
+		})
+		require.ErrorContains(t, rt.Device(0).Run(t.Context(), Target(far, Slice(ToFrom, make([]int64, 3)).Named("x")).Teams(teams)), "invalid memory address")
+		require.ErrorIs(t, rt.Close(), ErrCheckFailed)
+		assert.Regexp(t, `error: overrun: x: the kernel reaches byte 15992, and there are 24.*\n  Statement:\n.*observe_test.go:39 `, check.String())
+		assert.Contains(t, check.String(), "findings: 1,")
+	}
+}
+
 func TestTheCheckPassesADeepCopy(t *testing.T) {
 	type node struct {
 		Next   *node

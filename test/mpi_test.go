@@ -12,16 +12,19 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
+// onRanks runs the ferry command under mpirun, which keeps to this machine.
+func onRanks(t *testing.T, ranks, transport string, args ...string) outcome {
+	env := []string{"OMP_TARGET_OFFLOAD=mandatory", "OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1"}
+	loopback := strings.Fields("mpirun -n " + ranks + " --oversubscribe --mca pml ob1 --mca btl self," + transport + " --mca btl_tcp_if_include lo " +
+		"--mca oob_tcp_if_include lo --mca plm_rsh_agent false")
+	return execute(t, env, "", append(append(loopback, built(t, "bin/ferry")), args...)...)
+}
+
 func TestTheHaloExampleOnFourRanks(t *testing.T) {
 	t.Parallel()
 	needs(t, "mpicc", "mpirun")
 	halo := compile(t, "../examples/halo/halo.c", strings.Fields(execute(t, nil, "", "mpicc", "--showme").stdout)[1:]...)
-	mpirun := func(args ...string) outcome {
-		env := []string{"OMP_TARGET_OFFLOAD=mandatory", "OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1"}
-		loopback := strings.Fields("mpirun -n 4 --oversubscribe --mca pml ob1 --mca btl self,tcp --mca btl_tcp_if_include lo " +
-			"--mca oob_tcp_if_include lo --mca plm_rsh_agent false")
-		return execute(t, env, "", append(append(loopback, built(t, "bin/ferry")), args...)...)
-	}
+	mpirun := func(args ...string) outcome { return onRanks(t, "4", "tcp", args...) }
 	output := mpirun("run", "--device-per-rank", halo).requireSuccess(t).stdout
 	for rank := range 4 {
 		assert.Contains(t, output, fmt.Sprintf("rank %d on device %[1]d: 0 cells are wrong\n", rank))
@@ -52,4 +55,14 @@ func TestRanksAreReadFromEachLauncher(t *testing.T) {
 	assert.Contains(t, merged, "on ranks [0 1]")
 	assert.Contains(t, ferryTool(t, "run", "--device-per-rank", program).stderr, "there is no local rank")
 	assert.Contains(t, execute(t, []string{"PMI_RANK=first"}, "", ferry, "run", program).stderr, `PMI_RANK="first" is not a rank`)
+}
+
+func TestRanksExchangeBesideResultsThatWait(t *testing.T) {
+	t.Parallel()
+	needs(t, "mpicc", "mpirun")
+	program := compile(t, "testdata/halo_pages.c", strings.Fields(execute(t, nil, "", "mpicc", "--showme").stdout)[1:]...)
+	for _, transport := range []string{"vader", "tcp"} {
+		onRanks(t, "2", transport, "check", program).requireSuccess(t)
+		assert.Contains(t, onRanks(t, "2", transport, "check", program, "forgets").stderr, "halo_pages.c:18: error: host-read: out[0:2 * N]", transport)
+	}
 }

@@ -1,0 +1,90 @@
+//go:build linux && amd64
+
+package test
+
+import (
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// linesMarked returns a pattern for the lines of a program whose comment has a word.
+func (p program) linesMarked(word string) string {
+	var lines []string
+	for i, line := range strings.Split(p.text, "\n") {
+		if regexp.MustCompile(`\S\s*// (.*, )?` + word + `(,|$)`).MatchString(line) {
+			lines = append(lines, fmt.Sprint(i+1))
+		}
+	}
+	return regexp.QuoteMeta(filepath.Base(p.path)) + `:(` + strings.Join(lines, "|") + `)\b`
+}
+
+// A program in mistakes is correct, unless comment lines in it say:
+//
+//	finds: REGEX   the check fails, and its report matches; {here} is the line that ends in "// here"
+//	never: REGEX   the report does not match
+func TestCheckOnWholePrograms(t *testing.T) {
+	t.Parallel()
+	paths, err := filepath.Glob("mistakes/*")
+	require.NoError(t, err)
+	require.NotEmpty(t, paths)
+	for _, path := range paths {
+		t.Run(filepath.Base(path), func(t *testing.T) {
+			t.Parallel()
+			p := readProgram(t, path)
+			result := ferryTool(t, append([]string{"check"}, p.build(t, compile)...)...)
+			assert.Equal(t, p.says("finds") != nil, result.status != 0, result.stderr)
+			for _, pattern := range p.says("finds") {
+				assert.Regexp(t, strings.ReplaceAll(pattern, "{here}", p.linesMarked("here")), result.stderr)
+				assert.Contains(t, result.stderr, "findings: 1,")
+			}
+			for _, pattern := range p.says("never") {
+				assert.NotRegexp(t, pattern, result.stderr)
+			}
+		})
+	}
+}
+
+var optimizations = [][]string{{"-O0"}, {"-O2"}, {"-O2", "-march=native"}}
+
+func TestCheckFindsTheStatementOfEachHiddenMistake(t *testing.T) {
+	t.Parallel()
+	p := readProgram(t, "testdata/hidden_mistakes.c")
+	for _, flags := range optimizations {
+		program := compile(t, p.path, flags...)
+		for name, want := range map[string]string{
+			"scalar-on-the-stack": "host-read: error", "short-update": "host-read: a", "written-to-a-file": "host-read: a",
+			"dropped-then-read": "lost-write: a", "dropped-then-uploaded": "lost-write: a",
+			"stale-in-a-team": "stale: a", "stale-with-a-handler": "stale: a", "stale-after-results": "stale: a", "stale-global": "stale: factor",
+			"unfilled-last-element": "uninitialized: counts", "unfilled-counter": "uninitialized: counts",
+			"inner-rows-unmapped": "unmapped-pointer: m.row[0:2]: the kernel follows the pointer at byte 8",
+			"pointer-to-the-stack": "unmapped-pointer: view: the kernel follows the pointer at byte 8",
+			"section-too-long": "overrun: a", "read-just-beyond": "overrun: a", "freed-while-mapped": "host-freed: a", "freed-before-it-runs": "host-freed: a",
+			"deep-recursion": "failure: target: the kernel overflows its stack",
+		} {
+			report := ferryTool(t, "check", program, name).stderr
+			assert.Contains(t, report, "error: "+want, "%s %s", name, flags)
+			assert.Regexp(t, p.linesMarked(name), report, "%s %s", name, flags)
+			assert.Contains(t, report, "findings: 1, notes: 0", "%s %s", name, flags)
+			ferryTool(t, "check", program, name, "fixed").requireSuccess(t)
+		}
+	}
+}
+
+func TestProgramsWorkBesideClosedPages(t *testing.T) {
+	t.Parallel()
+	for _, flags := range optimizations {
+		program := compile(t, "testdata/harmless.c", flags...)
+		for _, name := range []string{"system-calls", "streams", "threads", "children", "signals", "same-values", "padding", "reused-memory"} {
+			t.Run(fmt.Sprint(name, flags), func(t *testing.T) {
+				t.Parallel()
+				ferryTool(t, "check", program, name).requireSuccess(t)
+			})
+		}
+	}
+}
