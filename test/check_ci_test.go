@@ -37,6 +37,24 @@ func TestAFailedCheckHasItsOwnStatus(t *testing.T) {
 	ferryTool(t, "check", "--fail-on", "stale,overrun", program, "leak").requireSuccess(t)
 }
 
+func TestARunWithoutARegionDoesNotPassSilently(t *testing.T) {
+	t.Parallel()
+	program, junit := compile(t, "testdata/processes.c"), filepath.Join(t.TempDir(), "check.xml")
+	check := func(offload string, args ...string) outcome {
+		result := execute(t, []string{"OMP_TARGET_OFFLOAD=" + offload}, "", append([]string{built(t, "bin/ferry"), "check", "--junit", junit}, args...)...)
+		assert.Regexp(t, `(?i)no region reached a device.*\n.*OMP_TARGET_OFFLOAD is disabled`, result.stderr, args)
+		return result
+	}
+	check("default", program, "no-kernel").requireSuccess(t)
+	check("default", "--fail-on", "none", "true").requireSuccess(t)
+	assert.Equal(t, 2, check("default", "true").status.ExitStatus())
+	assert.Contains(t, readFile(t, junit), `<error message="no region`)
+	for _, run := range [][]string{{"default", program, "no-kernel"}, {"disabled", program, "alone"}, {"default", "true"}} {
+		assert.Equal(t, 1, check(run[0], append([]string{"--fail-on", "no-offload"}, run[1:]...)...).status.ExitStatus(), run)
+		assert.Contains(t, readFile(t, junit), `failures="1"`)
+	}
+}
+
 func TestRanksAreJudgedTogether(t *testing.T) {
 	t.Parallel()
 	dir, program := t.TempDir(), compile(t, "testdata/mistakes.c", "-O0")
