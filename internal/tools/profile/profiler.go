@@ -31,7 +31,7 @@ type Profiler struct {
 	parts      [partCount]uint64 // of the shared time
 	events     uint64
 	places     map[placeKey]*place
-	tracks     map[int][]*track // by thread
+	tracks     [][]*track // by thread
 	trackCount int
 	chart      chart
 	judge      judge
@@ -44,7 +44,8 @@ type Profiler struct {
 type place struct {
 	placeKey
 	tallies []tally
-	last    int
+	last    int // see add
+	next    *place
 }
 
 type tally struct {
@@ -64,9 +65,9 @@ type label struct{ kind, name string }
 func New(options Options) *Profiler {
 	p := &Profiler{
 		options: options, clock: clock{wall: func() uint64 { return uint64(time.Since(options.Began)) }}, chart: newChart(),
-		places: map[placeKey]*place{}, tracks: map[int][]*track{},
+		places: map[placeKey]*place{},
 	}
-	p.judge = judge{isExact: options.IsExact, devices: map[int]*deviceUse{}, ranges: map[rangeKey]*history{}, blame: p.blame}
+	p.judge = judge{isExact: options.IsExact, ranges: map[rangeKey]*history{}, blame: p.blame}
 	return p
 }
 
@@ -244,12 +245,19 @@ func (p *Profiler) blame(waste string, c cost) {
 	p.chart.add(c.track.lane, inWaste, c.interval)
 }
 
-func (p *Profiler) placeOf(site *event.Site) *place {
+// placeOf first tries what followed the previous place last time. After a kernel has emptied the caches, a map is slow.
+func (p *Profiler) placeOf(site *event.Site, previous *place) *place {
 	key := placeKey{site.Place(), site.Stack}
+	if previous != nil && previous.next != nil && previous.next.placeKey == key {
+		return previous.next
+	}
 	known := p.places[key]
 	if known == nil {
 		known = &place{placeKey: key}
 		p.places[key] = known
+	}
+	if previous != nil {
+		previous.next = known
 	}
 	return known
 }

@@ -79,6 +79,9 @@ type track struct {
 }
 
 func (p *Profiler) takeTrack(thread int) *track {
+	for len(p.tracks) <= thread {
+		p.tracks = append(p.tracks, nil)
+	}
 	tracks := p.tracks[thread]
 	free := slices.IndexFunc(tracks, func(t *track) bool { return !t.isBusy })
 	if free < 0 {
@@ -97,7 +100,7 @@ func (p *Profiler) takeTrack(thread int) *track {
 func (p *Profiler) enter(site *event.Site, now uint64) *visit {
 	t := p.takeTrack(site.Thread)
 	v := &t.visit
-	*v = visit{place: p.placeOf(site), track: t, index: len(p.visits), open: v.open[:0], mark: p.clock.advance(now, len(p.visits))}
+	*v = visit{place: p.placeOf(site, v.place), track: t, index: len(p.visits), open: v.open[:0], mark: p.clock.advance(now, len(p.visits))}
 	site.Visit, p.visits = v, append(p.visits, v)
 	p.overlapped = p.overlapped || len(p.visits) > 1
 	return v

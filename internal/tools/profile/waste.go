@@ -10,7 +10,7 @@ import (
 type judge struct {
 	isExact     bool
 	bytesJudged uint64
-	devices     map[int]*deviceUse
+	devices     []*deviceUse
 	ranges      map[rangeKey]*history
 	forgettings int
 	blame       func(waste string, _ cost)
@@ -67,8 +67,8 @@ const (
 )
 
 func (j *judge) use(device int) *deviceUse {
-	if j.devices[device] == nil {
-		j.devices[device] = new(deviceUse)
+	for len(j.devices) <= device {
+		j.devices = append(j.devices, new(deviceUse))
 	}
 	return j.devices[device]
 }
