@@ -122,6 +122,13 @@ func TestATimelineHasEveryProcessHoweverItEnds(t *testing.T) {
 	assert.Contains(t, onFerry(t, []string{"LIBOMPTARGET_PROFILE=/no/such/folder"}, program, "child").requireSuccess(t).stderr, "is ignored: open /no/such/folder")
 }
 
+func TestARunJoinsATimelineThatAnotherStillHas(t *testing.T) {
+	t.Parallel()
+	program, path := compile(t, "testdata/family.c"), filepath.Join(t.TempDir(), "timeline.json")
+	onFerry(t, []string{"LIBOMPTARGET_PROFILE=" + path}, program, "stranger").requireSuccess(t)
+	checkFamily(t, path, 1000)
+}
+
 func TestATimelineSurvivesSetuid(t *testing.T) {
 	t.Parallel()
 	if os.Getuid() != 0 {

@@ -57,7 +57,7 @@ func TestOnlyATimerLetsTransfersShareAWait(t *testing.T) {
 		}
 		require.NoError(t, r.stream.Run(d))
 		assert.Len(t, seen.transfers(), 6)
-		assert.Equal(t, map[bool]int{false: 3, true: 7}[isInspected], len(driver.Steps("record")))
+		assert.Len(t, driver.Steps("record"), map[bool]int{false: 3, true: 7}[isInspected])
 		assert.Equal(t, map[bool]int{false: 2, true: 6}[isInspected], seen.batches)
 	}
 }

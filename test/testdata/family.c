@@ -32,6 +32,7 @@ int main(int count, char **arguments) {
   if (!fork()) return offload(), 0;
   await_children();
   offload();
+  if (!strcmp(role, "stranger")) unsetenv("_FERRY_TIMELINE");  // so the children start runs of their own, as ranks do
   start_child(), start_child();
   offload();
   await_children();

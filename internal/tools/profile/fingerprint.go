@@ -42,7 +42,7 @@ func fingerprintOf(bytes []byte, d depth) fingerprint {
 func sumOfSample(bytes []byte) (sum uint32) {
 	room := batches.Get().(*batch)
 	defer batches.Put(room)
-	pieces := append(room[:0], bytes[len(bytes)-pieceSize:]...)
+	pieces := room[:copy(room[:], bytes[len(bytes)-pieceSize:])]
 	// The place within a stretch varies, or a matrix with rows of that size would show only its first columns.
 	const stride = 157 * pieceSize // near the golden section of a stretch
 	for begin, shift := 0, 0; begin+shift+pieceSize <= len(bytes); begin, shift = begin+stretchSize, (shift+stride)%stretchSize {

@@ -118,7 +118,8 @@ func (t *Timeline) add(v *visit, w *work, size uint64, began time.Time, hasEnded
 	text = strconv.AppendInt(append(text, `},"tid":`...), int64(tid), 10)
 	text = appendMicroseconds(append(text, `,"ts":`...), uint64(max(0, began.Sub(t.origin)+time.Duration(w.from.wall))))
 	text = appendMicroseconds(append(text, `,"dur":`...), w.length().wall)
-	if t.pending = append(text, '}'); len(t.pending) > maxPending {
+	text = append(text, '}')
+	if t.pending = text; len(t.pending) > maxPending {
 		t.flush(false)
 	}
 }

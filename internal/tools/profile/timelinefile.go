@@ -141,8 +141,8 @@ func endOfEvents(number int) (int64, error) {
 }
 
 // writeEnd replaces all from an offset on.
-func writeEnd(number int, offset int64, events []byte) error {
-	for text := append(events, closing...); len(text) > 0; {
+func writeEnd(number int, offset int64, text []byte) error {
+	for text = append(text, closing...); len(text) > 0; {
 		n, err := unix.Pwrite(number, text, offset)
 		if err == nil {
 			text, offset = text[n:], offset+int64(n)
