@@ -62,9 +62,10 @@ func TestCheckFindsTheStatementOfEachHiddenMistake(t *testing.T) {
 			"dropped-then-read": "lost-write: a", "dropped-then-uploaded": "lost-write: a",
 			"stale-in-a-team": "stale: a", "stale-with-a-handler": "stale: a", "stale-after-results": "stale: a", "stale-global": "stale: factor",
 			"unfilled-last-element": "uninitialized: counts", "unfilled-counter": "uninitialized: counts",
-			"inner-rows-unmapped": "unmapped-pointer: m.row[0:2]: the kernel follows the pointer at byte 8",
+			"inner-rows-unmapped":  "unmapped-pointer: m.row[0:2]: the kernel follows the pointer at byte 8",
 			"pointer-to-the-stack": "unmapped-pointer: view: the kernel follows the pointer at byte 8",
-			"section-too-long": "overrun: a", "read-just-beyond": "overrun: a", "freed-while-mapped": "host-freed: a", "freed-before-it-runs": "host-freed: a",
+			"section-too-long":     "overrun: a", "read-just-beyond": "overrun: a", "freed-while-mapped": "host-freed: a", "freed-before-it-runs": "host-freed: a",
+			"results-overwritten": "lost-write: a", "static-section-too-long": "overrun: table",
 			"deep-recursion": "failure: target: the kernel overflows its stack",
 		} {
 			report := ferryTool(t, "check", program, name).stderr
@@ -80,7 +81,7 @@ func TestProgramsWorkBesideClosedPages(t *testing.T) {
 	t.Parallel()
 	for _, flags := range optimizations {
 		program := compile(t, "testdata/harmless.c", flags...)
-		for _, name := range []string{"system-calls", "streams", "threads", "children", "signals", "same-values", "padding", "reused-memory"} {
+		for _, name := range []string{"system-calls", "streams", "threads", "children", "signals", "same-values", "padding", "reused-memory", "own-pointers"} {
 			t.Run(fmt.Sprint(name, flags), func(t *testing.T) {
 				t.Parallel()
 				ferryTool(t, "check", program, name).requireSuccess(t)

@@ -39,6 +39,7 @@ func TestCheckFindsFaultsAndSurvivesThem(t *testing.T) {
 	} {
 		assert.Contains(t, ferryTool(t, "check", program, name).stderr, "subtle.c:"+want)
 	}
+	ferryTool(t, "check", "--fail-on", "none", program, "use-after-free").requireSuccess(t) // as it does on a GPU
 }
 
 func TestCheckRaisesNoFalseAlarm(t *testing.T) {

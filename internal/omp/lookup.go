@@ -29,6 +29,7 @@ func (r *Runtime) IsAccessible(address mapping.HostAddr, size uint64, number int
 		return r.failed("omp_target_is_accessible", err)
 	}
 	if d == nil || d.Info().SharesHostMemory {
+		r.site(Caller{}, "", d).Note(&event.Event{Kind: event.Accessible, Host: rangeOf(uint64(address), size)})
 		return OK
 	}
 	if native, ok := d.Driver.(devices.HostMemory); ok && native.Reaches(uintptr(address), size) {

@@ -92,6 +92,14 @@ func (f *File) VariableAt(address uint64) string {
 	return Variable(symbol)
 }
 
+// BytesLeft returns the bytes from an address to the end of the static variable that holds it, or 0.
+func (f *File) BytesLeft(address uint64) uint64 {
+	if s := f.variables.around(address); s != nil {
+		return s.end - address
+	}
+	return 0
+}
+
 // spans finds values by ranges of addresses, once it is sorted. Ranges that overlap must be equal.
 type spans[V any] []span[V]
 
@@ -111,10 +119,17 @@ func (s spans[V]) sort() {
 	slices.SortStableFunc(s, func(a, b span[V]) int { return cmp.Compare(a.begin, b.begin) })
 }
 
-func (s spans[V]) at(address uint64) (value V, found bool) {
+func (s spans[V]) around(address uint64) *span[V] {
 	i := sort.Search(len(s), func(i int) bool { return s[i].begin > address }) - 1
 	if i < 0 || address >= s[i].end {
-		return value, false
+		return nil
 	}
-	return s[i].value, true
+	return &s[i]
+}
+
+func (s spans[V]) at(address uint64) (value V, found bool) {
+	if around := s.around(address); around != nil {
+		return around.value, true
+	}
+	return value, false
 }

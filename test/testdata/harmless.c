@@ -202,13 +202,29 @@ static void reused_memory(void) {
   }
 }
 
+// The program attaches a list's pointers by hand, and gives a kernel what it has been told that kernels can use.
+static void own_pointers(void) {
+  struct node {
+    struct node *next;
+  } *first = calloc(1, sizeof *first), *second = first->next = calloc(1, sizeof *first);
+#pragma omp target data map(to : first[0 : 1], second[0 : 1])
+  {
+#pragma omp target
+    first->next = second;
+    CHECK(first->next == second);
+  }
+  CHECK(first->next == second && omp_target_is_accessible(second, sizeof *second, 0));
+#pragma omp target firstprivate(second)
+  second->next = NULL;
+}
+
 int main(int argc, char **argv) {
   static const struct {
     const char *name;
     void (*run)(void);
   } cases[] = {{"system-calls", system_calls}, {"streams", streams}, {"threads", threads},
                {"children", children},         {"signals", signals}, {"same-values", same_values},
-               {"padding", padding},           {"reused-memory", reused_memory}};
+               {"padding", padding},           {"reused-memory", reused_memory}, {"own-pointers", own_pointers}};
   page = memset(aligned_alloc(4096, 4096), 0, 4096);
   double *results = page->results;
   int found = 0;

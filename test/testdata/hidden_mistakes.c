@@ -111,6 +111,17 @@ static void stale_after_results(void) {
   }
 }
 
+static void results_overwritten(void) {
+  double *a = zeros();
+#pragma omp target data map(a[0 : N])
+  {
+    fill(a);
+    a[0] = -1;
+#pragma omp target update to(a[0 : fixed ? 1 : N])  // results-overwritten
+    sink = sum_of(a);
+  }
+}
+
 double factor = 1;
 #pragma omp declare target enter(factor)
 
@@ -177,6 +188,12 @@ static void section_too_long(void) {
   (void)a[0];
 }
 
+static void static_section_too_long(void) {
+  static int table[10];
+#pragma omp target map(to : table[0 : 10 + !fixed])  // static-section-too-long
+  (void)table[0];
+}
+
 static void read_just_beyond(void) {
   double *a = zeros(), sum = 0;
   int mapped = 5, read = mapped + !fixed;
@@ -234,7 +251,8 @@ int main(int argc, char **argv) {
       {"unfilled-counter", unfilled_counter},         {"inner-rows-unmapped", inner_rows_unmapped},
       {"pointer-to-the-stack", pointer_to_the_stack}, {"section-too-long", section_too_long},
       {"read-just-beyond", read_just_beyond},         {"freed-while-mapped", freed_while_mapped},
-      {"freed-before-it-runs", freed_before_it_runs}, {"deep-recursion", deep_recursion}};
+      {"freed-before-it-runs", freed_before_it_runs}, {"deep-recursion", deep_recursion},
+      {"results-overwritten", results_overwritten},   {"static-section-too-long", static_section_too_long}};
   fixed = argc > 2;
   for (size_t i = 0; argc > 1 && i < sizeof cases / sizeof *cases; i++)
     if (!strcmp(argv[1], cases[i].name)) return cases[i].run(), 0;

@@ -24,6 +24,7 @@ type block struct {
 	madeBy   *event.Site
 	history  []step
 	freedAt  *place
+	opened   []Span  // after a fault there
 	counts   []count // of references
 
 	isStrict, isPaged, isPrivate, isDeclared, wasUploaded bool
@@ -47,9 +48,10 @@ type block struct {
 	copiedUnfilled       place  // the last directive that gave the host poison
 	dropped              []byte // what it held at its end, if the host has yet to get that
 
-	freedOnHost *lead             // until it is clear whether the mapping is still in use
-	inherited   *block            // whose results the host lacked when this was uploaded
-	poisonedBy  *findings.Finding // a kernel's read of unfilled bytes, which it may have copied here
+	freedOnHost   *lead             // until it is clear whether the mapping is still in use
+	inherited     *block            // whose results the host lacked when this was uploaded
+	overwrittenAt place             // if that is the block itself
+	poisonedBy    *findings.Finding // a kernel's read of unfilled bytes, which it may have copied here
 }
 
 // bytes returns the device's side.

@@ -48,6 +48,7 @@ type Checker struct {
 	copying     []*event.Event
 	traps       traps
 	fromDevices map[uint64]struct{}               // pointers that kernels have given to the host
+	accessible  btree.Map[uint64, uint64]         // the beginnings and ends of what omp_target_is_accessible has approved
 	failedBy    map[*event.Site]*findings.Finding // the mistakes of Go kernels, until their directives fail
 	lastFault   handledFault
 
@@ -145,6 +146,8 @@ func (c *Checker) observe(e *event.Event) (after func()) {
 		return c.load(e)
 	case event.Unload:
 		return c.unload(e)
+	case event.Accessible:
+		c.accessible.Set(uint64(e.Host.Begin), uint64(e.Host.End))
 	case event.DeviceStop:
 		c.findLeaks(e.Site.Device)
 	}

@@ -17,7 +17,7 @@ type droppedBlocks struct {
 const maxDropped, maxDroppedBytes = 1024, 1 << 30
 
 // firstResult returns the offset of a byte that is newer on the device, or -1.
-func (b *block) firstResult() (offset int) {
+func (c *Checker) firstResult(b *block) (offset int) {
 	offset = -1
 	if b.mirror == nil || b.mirror.isBlank {
 		return offset
@@ -28,8 +28,10 @@ func (b *block) firstResult() (offset int) {
 		}
 	}
 	b.mirror.newerCells(0, len(b.bytes()), b.bytes(), func(cell int, newer byte) bool {
-		offset = cell + bits.TrailingZeros8(newer)
-		return false
+		if !c.isDevicePointer(b, uint64(cell)) {
+			offset = cell + bits.TrailingZeros8(newer)
+		}
+		return offset < 0
 	})
 	return offset
 }
@@ -42,7 +44,7 @@ func (c *Checker) dropResults(b *block, at place, site *event.Site) {
 	defer c.timeComparing()()
 	offset := -1
 	if b.syncedBy != site {
-		offset = b.firstResult()
+		offset = c.firstResult(b)
 	}
 	c.noteLostWrite(b, at, offset)
 	if !b.isWatchedOnHost() || offset < 0 && !b.hasUnfilledHost {
@@ -97,6 +99,43 @@ func (c *Checker) endDropped(b *block) {
 	}
 	c.dropped.bytes, b.dropped = c.dropped.bytes-b.data.size(), nil
 }
+
+// overwriteResults looks at an upload over bytes that are newer on the device. If the host has changed nothing, that
+// is a deliberate reset. Otherwise it may have meant to send only its changes, so the function
+// that this returns makes the others suspect, once they are copied.
+func (c *Checker) overwriteResults(b *block, host Span, at place) (markOld func()) {
+	if !b.hasClosedHost() || b.followers > 0 {
+		return nil
+	}
+	defer c.timeComparing()()
+	c.noteHostChanges(b)
+	m, begin, end, first := b.mirror, int(host.Begin-b.host.Begin), int(host.End-b.host.Begin), -1
+	var old []byte
+	m.newerCells(begin, end, b.bytes(), func(cell int, newer byte) bool {
+		if c.isDevicePointer(b, uint64(cell)) {
+			return true
+		} else if first < 0 {
+			first, old = cell+bits.TrailingZeros8(newer), make([]byte, (end-cell+cellSize-1)/cellSize)
+		}
+		old[cell/cellSize-first/cellSize] = newer
+		return true
+	})
+	if first < 0 {
+		return nil
+	}
+	c.find(lead{kind: findings.LostWrite, isNote: true, at: at, of: b, repair: fetchFirst}, "what the device wrote, from byte %d, is overwritten with the host's older values", first)
+	if m.firstStale(begin, end) < 0 {
+		return nil
+	}
+	return func() {
+		for i, marks := range old {
+			m.Stale[first/cellSize+i] |= marks
+		}
+		m.mayBeStale, b.inherited, b.overwrittenAt = true, b, at
+	}
+}
+
+const fetchFirst = "add target update from() before the host changes the data, or update only the section that it has changed"
 
 // findOldRead reports a use of host bytes that are newer on a device, or were so when it dropped them.
 func (c *Checker) findOldRead(b *block, access *event.Stack, reader string, offset uint64) *findings.Finding {

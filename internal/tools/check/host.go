@@ -11,7 +11,7 @@ import (
 // meetHost checks a new block's storage on the host, and starts to watch it.
 func (c *Checker) meetHost(b *block) {
 	sight := c.sight()
-	if sight == SeesHeap {
+	if sight >= SeesHost {
 		c.checkStorage(b, b.host, b.mappedBy)
 	}
 	if !b.isReadable() {
@@ -23,7 +23,7 @@ func (c *Checker) meetHost(b *block) {
 	}
 }
 
-// checkStorage holds a section against the block that the program has allocated.
+// checkStorage holds a section against the block or the variable in which it starts.
 func (c *Checker) checkStorage(b *block, section Span, at place) {
 	switch owner, storage := c.Watcher.StorageAt(section.Begin, true); {
 	case owner == Freed:
@@ -31,6 +31,10 @@ func (c *Checker) checkStorage(b *block, section Span, at place) {
 	case owner == Allocated && section.End > storage.End:
 		c.find(lead{kind: findings.Overrun, at: at, of: b, repair: shorterSection},
 			"the section reaches %d bytes past the host's block, which has %d", section.End-storage.End, storage.size())
+	case owner == Static:
+		if left := event.BytesLeft(uintptr(section.Begin)); left > 0 && section.size() > left {
+			c.find(lead{kind: findings.Overrun, at: at, of: b, repair: shorterSection}, "the section reaches %d bytes past the end of the host's variable", section.size()-left)
+		}
 	}
 }
 
@@ -102,6 +106,7 @@ func (c *Checker) guardResults(b *block) {
 	if !b.isWatchedOnHost() || b.followers > 0 {
 		return
 	}
+	c.ignoreDevicePointers(b)
 	// A closed page needs no comparing. So now and then a large block closes whole, and the host opens what it uses.
 	closesAll := b.data.size() > smallBlock && b.launches >= 8 && b.launches&(b.launches-1) == 0 || !c.mayCompare(b)
 	pages, device := b.hostSide.Pages(), b.bytes()
@@ -110,6 +115,26 @@ func (c *Checker) guardResults(b *block) {
 		return !pages[page].IsClosed && (closesAll || !bytes.Equal(device[begin:end], b.mirror.OnDevice[begin:end]))
 	}, func(run Span) { c.closeHost(b, run) })
 	c.allowHost(b, b.lastKernel)
+}
+
+// isDevicePointer reports whether the device has a pointer to one of its blocks around an offset. A program that
+// attaches its pointers by hand leaves such words, and the host rightly keeps its own.
+func (c *Checker) isDevicePointer(b *block, offset uint64) bool {
+	offset -= min((b.data.Begin+offset)%cellSize, offset)
+	word := cellAt(b.bytes(), int(offset))
+	return looksLikeAddress(word) && c.blockAt(word) != nil
+}
+
+func (c *Checker) ignoreDevicePointers(b *block) {
+	if b.data.size() > pageSize || b.data.Begin%cellSize != 0 {
+		return // a larger block's are found when the host reads one
+	}
+	b.mirror.newerCells(0, len(b.bytes()), b.bytes(), func(cell int, _ byte) bool {
+		if c.isDevicePointer(b, uint64(cell)) {
+			copy(b.mirror.OnDevice[cell:], b.bytes()[cell:min(cell+cellSize, len(b.bytes()))])
+		}
+		return true
+	})
 }
 
 func (c *Checker) allowHost(b *block, at place) {

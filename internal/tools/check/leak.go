@@ -99,7 +99,7 @@ func (c *Checker) findLeaks(device int) {
 			b.freedOnHost.cause = root
 			c.confirmFreed(b, nil)
 		}
-		if offset := b.firstResult(); b.askedBack && offset >= 0 {
+		if offset := c.firstResult(b); b.askedBack && offset >= 0 {
 			c.find(lead{kind: findings.LostWrite, at: *b.swallowed, of: b, cause: root}, "what the device wrote, from byte %d, never reaches the host, though this asked for it", offset)
 		}
 	}

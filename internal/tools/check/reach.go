@@ -97,7 +97,7 @@ func (c *Checker) reachArgument(site *event.Site, it *event.Item, arg *uint64, r
 		c.find(lead{kind: findings.WrongDevice, at: r.at, of: b}, "the block is on device %d, and %s gives it to a kernel on device %d", b.device, it.Name, site.Device)
 	case b != nil:
 		c.reachBlock(r, b)
-	case *arg == 0 || site.Unified || sight >= SeesHost && c.reachHost(r, hostPointer{value: *arg, holder: named}):
+	case *arg == 0 || site.Unified || c.isAccessible(*arg) || sight >= SeesHost && c.reachHost(r, hostPointer{value: *arg, holder: named}):
 	case isKernels || it.Type.Has(mapping.Literal|mapping.Private):
 	case sight >= SeesDevices && c.traps.set(r, it.Name, arg):
 	default:
@@ -105,11 +105,19 @@ func (c *Checker) reachArgument(site *event.Site, it *event.Item, arg *uint64, r
 	}
 }
 
+func (c *Checker) isAccessible(address uint64) (is bool) {
+	c.accessible.Descend(address, func(_, end uint64) bool {
+		is = address < end
+		return false
+	})
+	return is
+}
+
 // reachHost reports whether a pointer is known to be the host's.
 func (c *Checker) reachHost(r *run, p hostPointer) bool {
 	const longestStatic = 64 << 20
 	owner, storage := c.Watcher.StorageAt(p.value, false)
-	if p.storage = storage; owner == Static {
+	if p.storage = storage; owner >= Static {
 		p.storage.End = min(storage.End, storage.Begin+longestStatic)
 	}
 	if owner != Unknown {
@@ -130,7 +138,7 @@ func (c *Checker) reachFrom(b *block, r *run, site *event.Site) {
 		value := *raw.Pointer[uint64](b.data.Begin + offset)
 		if target := c.blockAt(value); target != nil && target.device == b.device {
 			c.reachBlock(r, target)
-		} else if target == nil && seesHost {
+		} else if target == nil && seesHost && !c.isAccessible(value) {
 			c.reachHost(r, hostPointer{value: value, holder: b, offset: offset})
 		}
 	}

@@ -11,7 +11,7 @@ import (
 // Sighted makes a finding of what the watcher has seen, if that is one.
 func (c *Checker) Sighted(s *Sighting) {
 	c.locked(func() {
-		access := &event.Stack{Returns: s.Returns}
+		access := event.StackOf(s.Returns)
 		switch b := c.watched[s.Watch]; {
 		case s.Kind >= Crashes:
 			c.explainSignal(s)
@@ -20,11 +20,13 @@ func (c *Checker) Sighted(s *Sighting) {
 		case b == nil: // it has ended meanwhile
 		case s.Kind == HostFrees:
 			b.noteFreed(access)
+		case s.Kind == HostReadsOld && c.isDevicePointer(b, s.Address-b.host.Begin):
+			c.skip(skippedPointerTable)
 		case s.Kind == HostReadsOld:
 			c.findOldRead(b, access, "the host reads", s.Address-b.host.Begin)
 		case s.Kind == HostReadsUnfilled:
 			c.find(lead{kind: findings.Uninitialized, at: b.copiedUnfilled, of: b, access: access, group: b.copiedUnfilled, repair: copyInFirst},
-				"byte %d, which nothing has filled on the device, is copied over the host's, and the host then reads it", s.Address-b.host.Begin)
+				"device memory that nothing has filled, or a result of such, is copied over byte %d, which the host then reads", s.Address-b.host.Begin)
 		default:
 			c.findKernelsRead(s, b, access)
 		}
@@ -58,6 +60,9 @@ func (c *Checker) findKernelsRead(s *Sighting, b *block, access *event.Stack) {
 		d.kind = findings.Uninitialized
 		root = c.find(d, "the kernel reads byte %d, which nothing has filled", offset)
 		r.readPoison = cmp.Or(r.readPoison, root)
+	case b.inherited == b && b.bytes()[offset] == b.mirror.OnHost[offset]:
+		d.kind, d.at, d.group, d.repair = findings.LostWrite, b.overwrittenAt, b.overwrittenAt, fetchFirst
+		root = c.find(d, "what the device wrote is overwritten with the host's older values, and then a kernel reads byte %d", offset)
 	case b.inherited != nil && b.bytes()[offset] == b.mirror.OnHost[offset]:
 		root = c.findOldRead(b.inherited, access, "a later kernel is given the host's", b.host.Begin+offset-b.inherited.host.Begin)
 	default:
@@ -67,7 +72,8 @@ func (c *Checker) findKernelsRead(s *Sighting, b *block, access *event.Stack) {
 	r.mistake = cmp.Or(r.mistake, root)
 }
 
-func (c *Checker) findOutside(b *block, r *run, address uint64, access *event.Stack) *findings.Finding {
+func (c *Checker) findOutside(b *block, r *run, address uint64, access *event.Stack) (root *findings.Finding) {
+	defer func() { r.readPoison = cmp.Or(r.readPoison, root) }() // of the guard zone
 	d := lead{kind: findings.Overrun, at: r.at, of: b, access: access, cause: r.mistake}
 	if address < b.data.Begin {
 		d.kind = findings.Underrun
@@ -126,9 +132,11 @@ func (c *Checker) explainSignal(s *Sighting) {
 		last.IsFatal = true
 		s = &last.Sighting
 	}
-	access := &event.Stack{Returns: s.Returns}
+	access := event.StackOf(s.Returns)
 	isExplained := s.Kind < Aborts && (s.IsFatal && c.explainCopysFault(s.Address) || c.explainFault(s.Address, access))
-	if !s.IsFatal {
+	if isExplained && !s.IsFatal && c.letThrough(s.Address) {
+		s.IsCured = true
+	} else if !s.IsFatal {
 		c.lastFault = handledFault{*s, isExplained}
 	}
 	r := c.runOf(nil)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"slices"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -160,6 +161,27 @@ func (q *strictQueue) Free(address devices.Addr, size uint64) {
 		}
 		c.queueFreed(b)
 	})
+}
+
+// letThrough lets a program go on after an access that a GPU would hardly notice: to a block
+// that has been freed, or just beside one. It reports whether the access was such.
+func (c *Checker) letThrough(address uint64) bool {
+	b := c.blockAt(address)
+	if b == nil || !b.isPaged || !(Span{b.usable.Begin - pageSize, b.usable.End + pageSize}).has(address) {
+		return false
+	}
+	opened := spanAt(address&^(pageSize-1), pageSize)
+	if b.usable.has(address) {
+		opened = b.usable
+	}
+	if b.freedAt == nil && opened == b.usable || unix.Mprotect(opened.bytes(), unix.PROT_READ|unix.PROT_WRITE) != nil {
+		return false
+	}
+	if !slices.Contains(b.opened, opened) { // several threads may have faulted at once
+		b.opened = append(b.opened, opened)
+		poison(opened)
+	}
+	return true
 }
 
 func (c *Checker) forget(b *block) {

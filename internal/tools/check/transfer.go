@@ -2,6 +2,7 @@ package check
 
 import (
 	"bytes"
+	"cmp"
 	"math/bits"
 	"slices"
 
@@ -27,6 +28,10 @@ func (c *Checker) transfer(e *event.Event) (after func()) {
 	if isLive && (e.Site.Action == event.Routine || device != b.data) {
 		c.fillMirror(b)
 	}
+	var restore func()
+	if isLive && e.Kind == event.Upload && e.Entry == b.entry {
+		restore = c.overwriteResults(b, host, placeOf(e.Site))
+	}
 	releaseHost, releaseDevice := c.hold(host), c.hold(device)
 	c.copying = append(c.copying, e)
 	return func() {
@@ -35,7 +40,9 @@ func (c *Checker) transfer(e *event.Event) (after func()) {
 		c.copying = slices.DeleteFunc(c.copying, func(other *event.Event) bool { return other == e })
 		if e.Err == nil && isLive && b.freedAt == nil {
 			defer c.timeComparing()()
-			c.transferred(e, b)
+			if c.transferred(e, b); restore != nil {
+				restore()
+			}
 		}
 	}
 }
@@ -121,11 +128,13 @@ func (c *Checker) guardUnfilled(b *block, host Span, at place) {
 func (c *Checker) inheritOldBytes(b *block, host Span, isMaps bool, site *event.Site) {
 	for _, other := range c.othersOver(b, host) {
 		part, m := host.within(other.host), other.mirror
+		b.poisonedBy = cmp.Or(b.poisonedBy, other.poisonedBy)
 		m.newerCells(int(part.Begin-other.host.Begin), int(part.End-other.host.Begin), other.bytes(), func(cell int, newer byte) bool {
 			first := bits.TrailingZeros8(newer)
 			address, size := other.host.Begin+uint64(cell+first), uint64(bits.Len8(newer)-first)
 			switch shift := (address - b.host.Begin) % cellSize; {
 			case !bytes.Equal(raw.Bytes(address, size), m.OnHost[cell+first:][:size]): // the host has written it since
+			case c.isDevicePointer(other, uint64(cell)):
 			case !isMaps:
 				c.findOldRead(other, site.Stack, site.Routine+" reads", uint64(cell+first))
 				return false
@@ -164,7 +173,7 @@ func (c *Checker) checkRoutine(e *event.Event, b *block) {
 	case e.Kind == event.Fill:
 	case other != nil && other.isStrict:
 		c.find(lead{kind: findings.WrongDevice, at: at, of: other}, "the block is on device %d, and is given as the host's", other.device)
-	case b != nil && c.sight() == SeesHeap:
+	case b != nil && c.sight() >= SeesHost:
 		c.checkStorage(b, host, at)
 	}
 }

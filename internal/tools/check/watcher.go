@@ -71,7 +71,7 @@ type Watcher interface {
 	BeginDeviceCode(isFollowed, hasPointees bool)
 	EndDeviceCode()
 
-	// StorageAt describes the host's storage at an address. Static storage is given from there on.
+	// StorageAt describes the host's storage at an address. Static storage and a stack are given from there on.
 	StorageAt(address uint64, mayBeFreed bool) (Owner, Span)
 	// FindPointers fills offsets with those of the words that point into the host's storage or into blocks.
 	FindPointers(in, blocks Span, offsets []uint64) []uint64
@@ -102,7 +102,8 @@ const (
 	Unknown   Owner = iota
 	Allocated       // by malloc or mmap
 	Freed
-	Static // a variable, or on the thread's stack
+	Static
+	OnStack // of the calling thread
 )
 
 // A Watch judges the accesses to a block's two sides. A side is nil if memory runs out.
@@ -145,6 +146,7 @@ type Sighting struct {
 	Watch   uint64
 	Address uint64
 	IsFatal bool // the process is about to end
+	IsCured bool // the checker sets this to have a faulting access tried again
 	Thread  int
 	Returns []uintptr // the thread's stack
 }

@@ -75,6 +75,7 @@ const (
 	Disassociate             // as Associate
 	Load                     // Host: the image
 	Unload                   // as Load
+	Accessible               // Host: the program has been told that the device can use that in place
 	DeviceStart
 	DeviceStop
 )

@@ -30,6 +30,15 @@ func VariableAt(address uintptr) string {
 	return name
 }
 
+// BytesLeft is that of package symbols, for an address in this process.
+func BytesLeft(address uintptr) uint64 {
+	in := binaryAt(address + 1)
+	reading.Lock()
+	defer reading.Unlock()
+	file, at := in.fileAt(address)
+	return file.BytesLeft(at)
+}
+
 // AggregateParameters is that of package symbols, for the kernel that a call launches.
 func AggregateParameters(returnAddress uintptr, kernel string) []string {
 	in := binaryAt(returnAddress)

@@ -160,7 +160,7 @@ func RulesToAdd(path, text string, list []*Finding) (string, error) {
 		p.line(fileHeader)
 	}
 	added := map[string]bool{}
-	for _, f := range list {
+	for _, f := range byVariable(list) {
 		if rule := ruleFor(f).String(); !added[rule] && known.match(f) == nil {
 			added[rule] = true
 			p.line("")

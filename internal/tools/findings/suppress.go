@@ -72,27 +72,53 @@ func (s *Suppressions) use(f *Finding) bool {
 	return r != nil
 }
 
-// Apply moves the findings that match to r.Suppressed, with their consequences, and lists the rules that nothing has matched.
+// Apply moves the findings that match to r.Suppressed, with the consequences for their own variable, and lists the rules that nothing has matched.
 func (s *Suppressions) Apply(r *Report) {
 	silenced := map[string]bool{}
 	for _, f := range r.Suppressed { // by the runs that have written the report
 		s.use(f)
 		silenced[f.identity()] = true
 	}
-	r.Findings = slices.DeleteFunc(r.Findings, func(f *Finding) bool {
-		if s.use(f) {
-			if !silenced[f.identity()] {
-				r.Suppressed = append(r.Suppressed, f)
-			}
-			return true
+	kept := []*Finding{}
+	for _, f := range r.Findings {
+		if !s.use(f) {
+			f.Consequences = slices.DeleteFunc(f.Consequences, s.use)
+			kept = append(kept, f)
+			continue
 		}
-		f.Consequences = slices.DeleteFunc(f.Consequences, s.use)
-		return false
-	})
+		for _, part := range byVariable([]*Finding{f}) {
+			if !s.use(part) {
+				part.Consequences = slices.DeleteFunc(part.Consequences, s.use)
+				kept = append(kept, part)
+			} else if !silenced[part.identity()] {
+				r.Suppressed = append(r.Suppressed, part)
+			}
+		}
+	}
+	r.Findings = kept
 	r.UnusedRules = nil
 	for _, rule := range s.rules {
 		if !s.used[rule] {
 			r.UnusedRules = append(r.UnusedRules, rule.origin)
 		}
 	}
+}
+
+// byVariable splits each finding into one for each variable among its consequences. A group holds
+// the variables that one directive would repair, and a rule for one of them must not hide a new one.
+func byVariable(list []*Finding) (parts []*Finding) {
+	for _, f := range list {
+		first := new(*f)
+		first.Consequences, parts = nil, append(parts, first)
+		heads := map[string]*Finding{f.Variable: first, "": first}
+		for _, c := range f.Consequences {
+			if head := heads[c.Variable]; head != nil {
+				head.Consequences = append(head.Consequences, c)
+			} else {
+				heads[c.Variable] = new(*c)
+				parts = append(parts, heads[c.Variable])
+			}
+		}
+	}
+	return parts
 }

@@ -121,6 +121,26 @@ func TestTheReportCountsWhatIsSuppressedAndNamesUnusedRules(t *testing.T) {
 	assert.Empty(t, r.Findings[0].Consequences)
 }
 
+func TestARuleForOneVariableLeavesTheOthersOfItsGroup(t *testing.T) {
+	group := func() *Finding {
+		f := sample()
+		f.Consequences = append(f.Consequences, &Finding{Kind: Stale, Variable: "w", At: f.At}, &Finding{Kind: Leak, Variable: "w", At: f.At})
+		return f
+	}
+	r := reportOf(group())
+	parsed(t, fileHeader+"\nerror: stale\nvariable: u*").Apply(r)
+	require.Len(t, r.Findings, 1)
+	assert.Equal(t, "w", r.Findings[0].Variable)
+	assert.Len(t, r.Findings[0].Consequences, 1)
+
+	written, err := RulesToAdd("known.supp", "", []*Finding{group()})
+	require.NoError(t, err)
+	r = reportOf(group())
+	parsed(t, written).Apply(r)
+	assert.Empty(t, r.Findings)
+	assert.Empty(t, r.UnusedRules)
+}
+
 // Whatever a program calls things, their rule is one rule, and matches them and no longer name.
 func FuzzWrittenRules(f *testing.F) {
 	for _, name := range []string{"", "*p", "a[0:n*m]", " a", `"a"`, "a #b", "a\nerror: *", "\xff\x1b", "λ\u00a0", `a\b`, "..."} {

@@ -21,7 +21,7 @@ func sample() *Finding {
 		Access: []event.Line{frame("sum", 22)}, Stack: []event.Line{frame("sum", 21), frame("main", 90)},
 		MappedBy:     []event.Line{frame("allocate", 7), frame("main", 80)},
 		History:      []Step{{event.Line{What: "enter data", File: "src/solver.c", Line: 7}, "copied to the device"}},
-		Consequences: []*Finding{{Kind: Overrun, Variable: "v", At: frame("", 30), Message: "too far", Count: 2}},
+		Consequences: []*Finding{{Kind: Overrun, Variable: "u[0:n]", At: frame("", 30), Message: "too far", Count: 2}},
 	}
 }
 
@@ -51,7 +51,7 @@ func TestTheTextOfAFinding(t *testing.T) {
   History:
     src/solver.c:7: enter data: copied to the device
   Consequences:
-    /work/src/solver.c:30: overrun: v: too far (2 times)
+    /work/src/solver.c:30: overrun: u[0:n]: too far (2 times)
   Repair: update it.
 
 Checked 3 directives, 1 launch and 2 KiB.

@@ -39,6 +39,8 @@ uintptr_t ferry_statics_above(uintptr_t address) {
 
 static const void *bind(const char *name, const void *own, void *has_directives) {
   if (!strncmp(name, "__tgt_", strlen("__tgt_"))) *(bool *)has_directives = true;
+  if (!own && (!strcmp(name, "__kmpc_omp_target_task_alloc") || !strcmp(name, "omp_target_memcpy_async")))
+    ferry_delays_frees = true;
   return ferry_knows_heap ? ferry_heap_routine(name) : NULL;
 }
 
@@ -66,10 +68,8 @@ static int scan_file(struct dl_phdr_info *file, size_t size, void *data) {
   return 0;
 }
 
-void ferry_rescan_files(bool are_programs) {
-  bool has_news = false;
-  if (ferry_dispatches && find_file) dl_iterate_phdr(scan_file, &has_news);
-  if (has_news && are_programs) ferry_forget_frees();
+void ferry_rescan_files(void) {
+  if (ferry_dispatches && find_file) dl_iterate_phdr(scan_file, &(bool){false});
 }
 
 // Another allocator calls itself in ways that no import shows.
@@ -99,7 +99,7 @@ __attribute__((constructor)) static void start(void) {
   find_file = (int (*)(const void *, struct found_file *))dlsym(RTLD_DEFAULT, "_dl_find_object");
   ferry_knows_heap = find_file && has_glibcs_heap();
   (void)dlerror();
-  ferry_rescan_files(true);
+  ferry_rescan_files();
 }
 
 struct ferry_storage ferry_code_around(uintptr_t address) {

@@ -57,19 +57,33 @@ static uint32_t *find_block(uintptr_t address, uintptr_t *begin) {
   return size && address - *begin < (*size & ~of_a_device) ? size : NULL;
 }
 
-// The latest blocks to be freed.
-enum { FREES = 1024 };
-static struct ferry_storage frees[FREES];
-static _Atomic unsigned free_count;
+// A deferred directive may come to a block after it has been freed. So that this shows, a program that has
+// such directives gets its latest blocks back late. The lock of the pages guards the ring.
+enum { FREES = 1024, FREED_BYTES = 128 << 20 };
+static struct range frees[FREES];
+static size_t oldest_free, free_count, freed_bytes;
+_Atomic bool ferry_delays_frees;
 
-void ferry_forget_frees(void) { memset(frees, 0, sizeof frees); }
+static void free_later(uintptr_t begin, size_t size) {
+  for (;;) {
+    ferry_lock_pages();
+    bool fits = free_count < FREES && freed_bytes + size <= FREED_BYTES;
+    struct range old = frees[oldest_free];
+    if (fits) {
+      frees[(oldest_free + free_count++) % FREES] = (struct range){begin, begin + size}, freed_bytes += size;
+    } else {
+      frees[oldest_free] = (struct range){0}, freed_bytes -= old.end - old.begin;
+      oldest_free = (oldest_free + 1) % FREES, free_count--;
+    }
+    ferry_unlock_pages();
+    if (fits) return;
+    free((void *)old.begin);
+  }
+}
 
 void ferry_forget_block(uintptr_t address) {
   uint32_t *size = find_block(address, &(uintptr_t){0});
   if (size) *size = 0;
-  // New pages may take the addresses, and whether they have shows by itself.
-  for (int i = 0; i < FREES; i++)
-    if (page_of(frees[i].begin) == address) frees[i].end = 0;
 }
 
 struct ferry_storage ferry_block_at(uintptr_t address, bool may_be_freed) {
@@ -77,8 +91,8 @@ struct ferry_storage ferry_block_at(uintptr_t address, bool may_be_freed) {
   const uint32_t *size = find_block(address, &begin);
   if (size && *size & of_a_device) return (struct ferry_storage){0};
   if (size) return (struct ferry_storage){FERRY_ALLOCATED, begin, begin + *size};
-  for (int i = 0; may_be_freed && i < FREES; i++)
-    if (frees[i].begin <= address && address < frees[i].end) return frees[i];
+  for (int i = 0; may_be_freed && free_count && i < FREES; i++)
+    if (frees[i].begin <= address && address < frees[i].end) return (struct ferry_storage){.owner = FERRY_FREED};
   return (struct ferry_storage){0};
 }
 
@@ -87,13 +101,6 @@ static uint32_t erase(void *block) {
   uint32_t *place = size_at((uintptr_t)block), size = place ? *place : 0;
   if (size) *place = 0;
   return size;
-}
-
-static void note_free(uintptr_t begin, uint32_t recorded) {
-  uintptr_t end = begin + higher(recorded & ~of_a_device, 1);
-  ferry_lose_range(begin, end, true);
-  if (recorded && !(recorded & of_a_device))
-    frees[free_count++ % FREES] = (struct ferry_storage){FERRY_FREED, begin, end};
 }
 
 static void *watched_malloc(size_t size) { return record(malloc(size), size); }
@@ -108,8 +115,13 @@ static int watched_posix_memalign(void **block, size_t align, size_t size) {
 }
 
 static void watched_free(void *block) {
-  if (block) note_free((uintptr_t)block, erase(block));
-  free(block);
+  uintptr_t begin = (uintptr_t)block;
+  size_t size = erase(block) & ~of_a_device;
+  bool was_mapped = block && ferry_lose_range(begin, begin + higher(size, 1), true);
+  if (ferry_delays_frees && !was_mapped && size && size <= FREED_BYTES)
+    free_later(begin, size);
+  else
+    free(block);
 }
 
 static void *watched_realloc(void *block, size_t size) {

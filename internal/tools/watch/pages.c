@@ -246,7 +246,8 @@ size_t ferry_find_watches(uintptr_t begin, uintptr_t end, uint64_t *ids, size_t 
   return count;
 }
 
-void ferry_lose_range(uintptr_t begin, uintptr_t end, bool is_freed) {
+bool ferry_lose_range(uintptr_t begin, uintptr_t end, bool is_freed) {
+  bool had_mapping = false;
   end = lower(end, 1UL << ADDRESS_BITS);
   for (uintptr_t at = begin; !ferry_forked && (at = next_claimed(at, end)) < end;) {
     ferry_lock_pages();
@@ -259,5 +260,7 @@ void ferry_lose_range(uintptr_t begin, uintptr_t end, bool is_freed) {
     ferry_unlock_pages();
     if (!side) at += PAGE;
     if (was_mapped && is_freed) ferry_report(&(struct ferry_sighting){.kind = FERRY_HOST_FREES, .watch = id}, NULL);
+    had_mapping |= was_mapped;
   }
+  return had_mapping;
 }

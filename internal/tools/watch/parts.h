@@ -79,7 +79,8 @@ extern int ferry_open_protection;
 void ferry_suspend(void), ferry_resume(void);
 bool ferry_is_too_fragmented(void);
 // Stops watching memory that the program frees or remaps. Each mapping that is freed makes a sighting.
-void ferry_lose_range(uintptr_t begin, uintptr_t end, bool is_freed);
+// Returns whether there was one.
+bool ferry_lose_range(uintptr_t begin, uintptr_t end, bool is_freed);
 
 static inline struct ferry_page_state *state_of(const struct ferry_side *side, uintptr_t address) {
   return &side->states[address / PAGE - side->begin / PAGE];
@@ -114,7 +115,8 @@ bool ferry_end_step(ucontext_t *);
 void ferry_judge_buffer(uintptr_t begin, uintptr_t end, bool is_written, ucontext_t *);
 
 // sightings.c: adds the thread's stack, from the context on if there is one, and waits until Go has dealt with it.
-void ferry_report(struct ferry_sighting *, const ucontext_t *);
+// Returns whether Go has cured the fault.
+bool ferry_report(struct ferry_sighting *, const ucontext_t *);
 extern FERRY_THREAD_LOCAL bool ferry_is_reporting;
 
 // signals.c. These stand in for the system calls, so that the program sees only its own settings.
@@ -134,7 +136,8 @@ extern _Atomic int ferry_device_code_runs;
 // heap.c
 const void *ferry_heap_routine(const char *name);
 struct ferry_storage ferry_block_at(uintptr_t address, bool may_be_freed);
-void ferry_forget_block(uintptr_t address), ferry_forget_frees(void);
+void ferry_forget_block(uintptr_t address);
+extern _Atomic bool ferry_delays_frees;
 
 // files.c
 extern bool ferry_knows_heap;
@@ -142,8 +145,8 @@ extern _Atomic bool ferry_is_blinded;  // every page is open for good
 extern struct range {
   uintptr_t begin, end;
 } ferry_libc_code, ferry_memmove_code;
-// Takes in the files that have been loaded since. Those of the program may have reused freed memory unseen.
-void ferry_rescan_files(bool are_programs);
+// Takes in the files that have been loaded since.
+void ferry_rescan_files(void);
 // Returns the end of the program's static data around an address, or 0.
 uintptr_t ferry_statics_above(uintptr_t address);
 

@@ -4,7 +4,8 @@
 #include "parts.h"
 
 struct ferry_storage ferry_storage_at(uintptr_t address, bool may_be_freed) {
-  uintptr_t end = higher(ferry_stack_above(address), ferry_statics_above(address));
+  uintptr_t top = ferry_stack_above(address), end = ferry_statics_above(address);
+  if (top) return (struct ferry_storage){FERRY_ON_STACK, address, top};
   return end ? (struct ferry_storage){FERRY_STATIC, address, end} : ferry_block_at(address, may_be_freed);
 }
 

@@ -16,7 +16,8 @@ static int patience_seconds = 5;
 static sem_t vacant, posted, handled;
 static struct ferry_sighting mailbox;
 static _Atomic bool has_reporter;
-static _Atomic uint64_t ended;  // sightings
+static _Atomic bool was_cured;
+static int unanswered;  // 1 while Go has the mailbox, also after its thread has given up
 
 FERRY_THREAD_LOCAL bool ferry_is_reporting;
 
@@ -52,20 +53,25 @@ static void add_stack(struct ferry_sighting *sighting, const ucontext_t *context
   memmove(returns, returns + first, sighting->depth * sizeof *returns);
 }
 
-void ferry_report(struct ferry_sighting *sighting, const ucontext_t *context) {
-  if (!has_reporter || ferry_forked) return;
+bool ferry_report(struct ferry_sighting *sighting, const ucontext_t *context) {
+  if (!has_reporter || ferry_forked) return false;
+  bool is_cured = false;
   int saved = errno;
   bool was_reporting = ferry_is_reporting;  // if so, the unwinder has faulted on a damaged stack
   ferry_is_reporting = true;
   sighting->thread = (int)ferry_syscall(SYS_gettid, 0, 0, 0, 0, 0, 0), sighting->depth = 0;
   if (ferry_is_watching && !was_reporting && sighting->kind < FERRY_IS_KILLED) add_stack(sighting, context);
   if (await(&vacant)) {
-    uint64_t before = ended;
-    mailbox = *sighting;
-    sem_post(&posted);
-    while (await(&handled) && ended == before) continue;  // that answer was for a thread which had given up
+    while (unanswered && await(&handled)) unanswered--;
+    if (!unanswered) {
+      mailbox = *sighting, unanswered++;
+      sem_post(&posted);
+      if (await(&handled)) unanswered--, is_cured = was_cured;
+    }
+    sem_post(&vacant);
   }
   ferry_is_reporting = was_reporting, errno = saved;
+  return is_cured;
 }
 
 static FERRY_THREAD_LOCAL bool is_reporter;
@@ -78,7 +84,7 @@ const struct ferry_sighting *ferry_await_sighting(void) {
   return &mailbox;
 }
 
-void ferry_end_sighting(void) {
-  ended++;
-  sem_post(&handled), sem_post(&vacant);
+void ferry_end_sighting(bool is_cured) {
+  was_cured = is_cured;
+  sem_post(&handled);
 }

@@ -58,6 +58,9 @@ static void pass_on(int signal, siginfo_t *info, ucontext_t *context) {
   uintptr_t address = is_fault ? (uintptr_t)info->si_addr : 0;
   enum ferry_sighting_kind kind = kind_of_death(signal, is_fault, address, context->uc_mcontext.gregs);
   if (theirs.plain == SIG_IGN && info->si_code <= 0) return;
+  if (is_fault && ferry_is_watching &&
+      ferry_report(&(struct ferry_sighting){.kind = kind, .address = address}, context))
+    return;
   if (theirs.plain == SIG_DFL || theirs.plain == SIG_IGN) {
     ferry_report(&(struct ferry_sighting){.kind = kind, .address = address, .is_fatal = true}, context);
     set_real_action(signal, &(struct action){.plain = SIG_DFL}, NULL);
@@ -65,7 +68,6 @@ static void pass_on(int signal, siginfo_t *info, ucontext_t *context) {
     (void)raise(signal);
     return;
   }
-  if (is_fault) ferry_report(&(struct ferry_sighting){.kind = kind, .address = address}, context);
   if (theirs.flags & SA_RESETHAND) programs[signal].plain = SIG_DFL, install(signal);
   uint64_t *mask = (uint64_t *)&context->uc_sigmask;
   if (SIGNAL_BIT(signal) & watchers) change_mask(SIG_SETMASK, (*mask | theirs.mask) & ~watchers);

@@ -114,7 +114,7 @@ __attribute__((noinline)) static int run_beneath(int (*run)(void *), void *call,
   thread.frame = frame;
   hold_frame();
   if (!thread.top) meet_thread();
-  ferry_rescan_files(true);
+  ferry_rescan_files();
   int result = run(call);
   release_frame();
   thread.frame = outer_frame, thread.holds_frame = held_outer;
@@ -139,5 +139,4 @@ void ferry_end_device_code(void) {
   if (thread.has_lent_frame) hold_frame(), thread.has_lent_frame = false;
   ferry_pulse = NULL;
   ferry_device_code_runs--;
-  ferry_rescan_files(false);
 }

@@ -19,6 +19,7 @@ import "C"
 
 import (
 	"runtime"
+	"slices"
 	"time"
 	"unsafe"
 
@@ -40,11 +41,12 @@ func (Watcher) Catch(sighted func(*check.Sighting)) {
 		runtime.LockOSThread() // for ThreadAtFault
 		for {
 			s := C.ferry_await_sighting()
-			sighted(&check.Sighting{
+			sighting := &check.Sighting{
 				Kind: check.SightingKind(s.kind), Watch: uint64(s.watch), Address: uint64(s.address), IsFatal: bool(s.is_fatal),
-				Thread: int(s.thread), Returns: append([]uintptr(nil), unsafe.Slice((*uintptr)(unsafe.Pointer(&s.returns)), s.depth)...),
-			})
-			C.ferry_end_sighting()
+				Thread: int(s.thread), Returns: slices.Clone(unsafe.Slice((*uintptr)(unsafe.Pointer(&s.returns)), s.depth)),
+			}
+			sighted(sighting)
+			C.ferry_end_sighting(C.bool(sighting.IsCured))
 		}
 	})
 }

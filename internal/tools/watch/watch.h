@@ -50,9 +50,9 @@ struct ferry_sighting {
   void *returns[FERRY_SIGHTED_FRAMES];
 };
 
-// The thread that has made a sighting waits between these two calls.
+// The thread that has made a sighting waits between these two calls. If its fault is cured, it tries again.
 const struct ferry_sighting *ferry_await_sighting(void);
-void ferry_end_sighting(void);
+void ferry_end_sighting(bool is_cured);
 // Returns that thread to the one that deals with its sighting, and to any other itself.
 int ferry_thread_at_fault(void);
 
@@ -112,7 +112,7 @@ void ferry_limit_faults(uint64_t limit);
 uint64_t ferry_count_abandoned(enum ferry_role);
 
 // Mirrors check.Owner.
-enum ferry_owner { FERRY_UNKNOWN, FERRY_ALLOCATED, FERRY_FREED, FERRY_STATIC };
+enum ferry_owner { FERRY_UNKNOWN, FERRY_ALLOCATED, FERRY_FREED, FERRY_STATIC, FERRY_ON_STACK };
 
 struct ferry_storage {
   enum ferry_owner owner;
