@@ -148,6 +148,7 @@ func FuzzWrittenRules(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, name string) {
 		finding := sample()
+		finding.Consequences = nil
 		finding.Variable, finding.Message, finding.At.File, finding.Stack[0].Function = name, name, name, name
 		s := parsed(t, written(t, "", finding))
 		require.Len(t, s.rules, 1)
