@@ -38,6 +38,14 @@ func TestNames(t *testing.T) {
 	}
 }
 
+func TestARowFromAnIncludedFortranFileHasItsPlaceAndNoName(t *testing.T) {
+	const text = `loc(fused<#fir<loc_kind_array[ base,  inclusion]>>["src/k.inc":4:22, "src/m.F90":1:1])`
+	row, isFortran := ParseFortranName(text)
+	assert.True(t, isFortran)
+	assert.Equal(t, FortranName{File: "src/k.inc", Line: 4, Column: 22}, row)
+	assert.Empty(t, ParseName(text))
+}
+
 func TestAFortranDirectiveHasTheFileOfItsRowsUnlessTheyDisagree(t *testing.T) {
 	own, included, module := FortranName{File: "a.f90", Line: 3}, FortranName{File: "b.inc", Line: 1}, FortranName{File: "m.mod", Line: 9}
 	assert.Equal(t, "a.f90", FortranFile([]FortranName{module, {}, own}, 9))

@@ -3,6 +3,7 @@ package abi
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"strings"
 )
 
@@ -11,6 +12,9 @@ const FlangsFile = "FIRModule"
 
 // implicitSuffix ends the name of a component that flang maps unasked, whose parts it joins with dots.
 const implicitSuffix = ".implicit_map"
+
+// includedRow is what flang has for code from an included file: the compiler's own form of its place, and no name.
+var includedRow = regexp.MustCompile(`^loc\([^"]*"(.*?)"(:\d+:\d+)`)
 
 // A FortranName is a row's map name from flang. The place is that of a clause, a declaration or a statement nearby.
 type FortranName struct {
@@ -22,6 +26,10 @@ type FortranName struct {
 // ParseFortranName decodes ";file;variable;line;column;;", and reports false for clang's form, which has the
 // file second. A file's name has a dot; a Fortran variable's has none, unless in a subscript.
 func ParseFortranName(text string) (_ FortranName, isFortran bool) {
+	if match := includedRow.FindStringSubmatch(text); match != nil {
+		_, line, column := cutPosition(";" + strings.ReplaceAll(match[2], ":", ";"))
+		return FortranName{File: match[1], Line: line, Column: column}, true
+	}
 	head, line, column := cutPosition(text)
 	last := strings.LastIndex(head, ";")
 	file, name := head[:max(last, 0)], head[last+1:]

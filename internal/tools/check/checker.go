@@ -41,6 +41,7 @@ type Checker struct {
 	watched  map[uint64]*block // by id
 	declared map[int][]*block  // by device
 	dropped  droppedBlocks
+	scratch  [maxPointers]uint64 // for the watcher's lists
 	spares   spares
 	budget   budget
 

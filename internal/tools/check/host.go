@@ -155,8 +155,7 @@ func (c *Checker) othersOver(b *block, host Span) (others []*block) {
 	if c.sight() < SeesHost {
 		return nil
 	}
-	var ids [64]uint64
-	for _, id := range c.Watcher.WatchesOver(host, ids[:]) {
+	for _, id := range c.Watcher.WatchesOver(host, c.scratch[:]) {
 		if other := c.watched[id]; other != b && !other.mirror.isBlank && other.followers == 0 {
 			others = append(others, other)
 		}

@@ -32,9 +32,9 @@ func (c *Checker) findPointers(b *block, part Span) {
 	b.pointers = slices.DeleteFunc(b.pointers, func(offset uint64) bool { return part.has(b.data.Begin + offset) })
 	_, lowest, _ := c.blocks.Min()
 	_, highest, _ := c.blocks.Max()
-	var found [maxPointers]uint64
+	found := c.scratch[:]
 	for {
-		offsets := c.Watcher.FindPointers(part, Span{lowest.extent.Begin, highest.extent.End}, found[:])
+		offsets := c.Watcher.FindPointers(part, Span{lowest.extent.Begin, highest.extent.End}, found)
 		for _, offset := range offsets {
 			b.pointers = append(b.pointers, part.Begin-b.data.Begin+offset)
 		}

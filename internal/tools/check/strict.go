@@ -143,6 +143,7 @@ func (c *Checker) mapPages(b *block, size uint64) (devices.Addr, error) {
 		return 0, fmt.Errorf("%w: the system refused %d bytes: %w", devices.ErrOutOfMemory, size, err)
 	}
 	c.paged++
+	preferHugePages(b.usable)
 	return devices.Addr(b.usable.End - size), nil
 }
 

@@ -18,3 +18,10 @@ func readHost(_ *block, part Span, into []byte) bool {
 	}
 	return true
 }
+
+// preferHugePages saves most of the faults of a large block, whose pages are always new.
+func preferHugePages(s Span) {
+	if s.size() >= 4<<20 {
+		_ = unix.Madvise(s.bytes(), unix.MADV_HUGEPAGE)
+	}
+}
