@@ -27,9 +27,10 @@ type block struct {
 	opened   []Span  // after a fault there
 	counts   []count // of references
 
-	isStrict, isPaged, isPrivate, isDeclared, wasUploaded bool
-	swallowed                                             *place // the last map(from) that copied nothing
-	askedBack                                             bool
+	isStrict, isPaged, isPrivate, isDeclared bool
+	wasUploaded, wasUploadedWhole            bool
+	swallowed                                *place // the last map(from) that copied nothing
+	askedBack                                bool
 
 	// The rest is for blocks of host devices.
 	mirror     *mirror
@@ -51,6 +52,7 @@ type block struct {
 	freedOnHost   *lead             // until it is clear whether the mapping is still in use
 	inherited     *block            // whose results the host lacked when this was uploaded
 	overwrittenAt place             // if that is the block itself
+	unfilledFrom  *block            // whose poison the host had when this was uploaded
 	poisonedBy    *findings.Finding // a kernel's read of unfilled bytes, which it may have copied here
 }
 
@@ -133,7 +135,7 @@ func (c *Checker) retire(b *block, at place) {
 		c.endWatch(b)
 	}
 	b.freedAt, b.entry, b.counts, b.mayBeEmpty, b.pointers, b.attached = &at, nil, nil, nil, nil, nil
-	b.madeBy, b.syncedBy = nil, nil
+	b.madeBy, b.syncedBy, b.unfilledFrom = nil, nil, nil
 	if !b.isStrict { // a strict block is queued once its driver is through with it
 		c.queueFreed(b)
 	}

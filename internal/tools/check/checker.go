@@ -51,6 +51,7 @@ type Checker struct {
 	fromDevices map[uint64]struct{}               // pointers that kernels have given to the host
 	accessible  btree.Map[uint64, uint64]         // the beginnings and ends of what omp_target_is_accessible has approved
 	failedBy    map[*event.Site]*findings.Finding // the mistakes of Go kernels, until their directives fail
+	firstPoison *findings.Finding                 // a kernel's read of unfilled bytes
 	lastFault   handledFault
 
 	coverage  findings.Coverage

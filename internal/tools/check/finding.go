@@ -77,11 +77,8 @@ func (l *ledger) causeOf(d *lead) *findings.Finding {
 	if b.id != 0 {
 		cause = cmp.Or(cause, l.causes[b.mistake(findings.HostFreed)], l.causes[b.mistake(d.kind)])
 	}
-	switch d.kind {
-	case findings.Stale, findings.Leak: // the host has worked on from old values, or the exit that would copy is missing
+	if d.kind == findings.Stale || d.kind == findings.Leak { // the host has worked on from old values, or the exit that would copy is missing
 		cause = cmp.Or(cause, l.causes[b.mistake(findings.HostRead)])
-	case findings.Uninitialized:
-		cause = cmp.Or(cause, b.poisonedBy)
 	}
 	if d.group == (place{}) {
 		return cause

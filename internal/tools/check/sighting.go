@@ -22,18 +22,16 @@ func (c *Checker) Sighted(s *Sighting) {
 			b.noteFreed(access)
 		case s.Kind == HostReadsOld && c.isDevicePointer(b, s.Address-b.host.Begin):
 			c.skip(skippedPointerTable)
+		case s.Kind == HostReadsOld && c.isKnownToFollow(s.Address): // so it is that kernel which reads
 		case s.Kind == HostReadsOld:
 			c.findOldRead(b, access, "the host reads", s.Address-b.host.Begin)
 		case s.Kind == HostReadsUnfilled:
-			c.find(lead{kind: findings.Uninitialized, at: b.copiedUnfilled, of: b, access: access, group: b.copiedUnfilled, repair: copyInFirst},
-				"device memory that nothing has filled, or a result of such, is copied over byte %d, which the host then reads", s.Address-b.host.Begin)
+			c.findUnfilledCopy(b, access, "the host", s.Address-b.host.Begin)
 		default:
 			c.findKernelsRead(s, b, access)
 		}
 	})
 }
-
-const copyInFirst = "use map(tofrom:), or copy back only the section that kernels write: map(from:) replaces the whole"
 
 // runOf returns a kernel that can reach a block, or else any, or nil.
 func (c *Checker) runOf(b *block) (found *run) {
@@ -57,8 +55,7 @@ func (c *Checker) findKernelsRead(s *Sighting, b *block, access *event.Stack) {
 		r.leftBlocks = append(r.leftBlocks, b)
 		root = c.findOutside(b, r, s.Address, access)
 	case s.Kind == ReadsUnfilled:
-		d.kind = findings.Uninitialized
-		root = c.find(d, "the kernel reads byte %d, which nothing has filled", offset)
+		root = c.findUnfilledRead(d, offset)
 		r.readPoison = cmp.Or(r.readPoison, root)
 	case b.inherited == b && b.bytes()[offset] == b.mirror.OnHost[offset]:
 		d.kind, d.at, d.group, d.repair = findings.LostWrite, b.overwrittenAt, b.overwrittenAt, fetchFirst
@@ -73,7 +70,7 @@ func (c *Checker) findKernelsRead(s *Sighting, b *block, access *event.Stack) {
 }
 
 func (c *Checker) findOutside(b *block, r *run, address uint64, access *event.Stack) (root *findings.Finding) {
-	defer func() { r.readPoison = cmp.Or(r.readPoison, root) }() // of the guard zone
+	defer func() { r.readPoison, c.firstPoison = cmp.Or(r.readPoison, root), cmp.Or(c.firstPoison, root) }() // of the guard zone
 	d := lead{kind: findings.Overrun, at: r.at, of: b, access: access, cause: r.mistake}
 	if address < b.data.Begin {
 		d.kind = findings.Underrun
@@ -99,6 +96,13 @@ func (c *Checker) findFollowedPointer(s *Sighting, access *event.Stack) {
 	}
 	d.repair = mapThePointee
 	r.mistake = cmp.Or(r.mistake, c.find(d, "the kernel follows the pointer at byte %d, which is still the host's", p.offset))
+}
+
+// isKnownToFollow reports whether a kernel is running that has a host pointer to an address, and has been seen to follow one.
+func (c *Checker) isKnownToFollow(address uint64) bool {
+	return slices.ContainsFunc(c.running, func(r *run) bool {
+		return r.pointerTo(address).holder != nil && c.causes[mistake{family: findings.Unmapped, at: r.at}] != nil
+	})
 }
 
 // findHostArgument reports each pointee once, however many kernels are given it.

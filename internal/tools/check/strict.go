@@ -1,7 +1,6 @@
 package check
 
 import (
-	"bytes"
 	"fmt"
 	"os"
 	"slices"
@@ -13,32 +12,6 @@ import (
 	"github.com/ferry/ferry/internal/platform"
 	"github.com/ferry/ferry/internal/raw"
 )
-
-// poisonWord is a NaN both as a float and as half of a double, and no valid address.
-var poisonWord = [4]byte{0xad, 0xde, 0xf7, 0xff}
-
-func poison(s Span) {
-	memory := s.bytes()
-	for i := range min(len(memory), 4) {
-		memory[i] = poisonWord[(int(s.Begin)+i)%4]
-	}
-	for done := 4; done < len(memory); done *= 2 {
-		copy(memory[done:], memory[:done])
-	}
-}
-
-// firstUnpoisoned returns an address, or 0.
-func firstUnpoisoned(s Span) uint64 {
-	memory := s.bytes()
-	for i, value := range memory {
-		if value != poisonWord[(int(s.Begin)+i)%4] {
-			return s.Begin + uint64(i)
-		} else if i == 3 && bytes.Equal(memory[4:], memory[:len(memory)-4]) {
-			break
-		}
-	}
-	return 0
-}
 
 // Strict returns a host device that is as unforgiving as a GPU. Each block is poisoned, ends
 // at a page that faults, and faults itself once it has been freed. Other drivers stay as they are.

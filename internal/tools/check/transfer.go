@@ -2,7 +2,6 @@ package check
 
 import (
 	"bytes"
-	"cmp"
 	"math/bits"
 	"slices"
 
@@ -50,6 +49,7 @@ func (c *Checker) transfer(e *event.Event) (after func()) {
 func (c *Checker) transferred(e *event.Event, b *block) {
 	host, device := hostSpan(e.Host), spanAt(e.Device, e.Size)
 	b.remember(e.Site.Place(), transferSteps[e.Kind])
+	b.wasUploadedWhole = b.wasUploadedWhole || e.Kind == event.Upload && device == b.data
 	if b.wasUploaded = b.wasUploaded || e.Kind == event.Upload; e.Kind == event.Download {
 		b.swallowed, b.askedBack = nil, false
 	}
@@ -109,26 +109,13 @@ func (c *Checker) downloaded(e *event.Event, b *block, isMaps bool) {
 	}
 }
 
-// guardUnfilled closes the host's pages that have just been given poison.
-func (c *Checker) guardUnfilled(b *block, host Span, at place) {
-	if !b.isWatchedOnHost() || !b.isStrict {
-		return
-	}
-	host.runs(func(page int) bool { return bytes.Contains(host.page(page).bytes(), poisonWord[:]) }, func(run Span) {
-		if b.watch.NoteUnfilledHost(); !b.hasUnfilledHost {
-			b.hasUnfilledHost = true
-			c.allowHost(b, at)
-		}
-		b.copiedUnfilled = at
-		c.closeHost(b, run)
-	})
-}
-
 // inheritOldBytes follows an upload of host bytes that lack another block's results. Only a read makes that a mistake.
 func (c *Checker) inheritOldBytes(b *block, host Span, isMaps bool, site *event.Site) {
 	for _, other := range c.othersOver(b, host) {
 		part, m := host.within(other.host), other.mirror
-		b.poisonedBy = cmp.Or(b.poisonedBy, other.poisonedBy)
+		if other.hasUnfilledHost && isMaps {
+			b.unfilledFrom = other
+		}
 		m.newerCells(int(part.Begin-other.host.Begin), int(part.End-other.host.Begin), other.bytes(), func(cell int, newer byte) bool {
 			first := bits.TrailingZeros8(newer)
 			address, size := other.host.Begin+uint64(cell+first), uint64(bits.Len8(newer)-first)
