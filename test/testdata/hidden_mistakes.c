@@ -129,6 +129,8 @@ static void stale_global(void) {
   double result;
   factor = 2;
 #pragma omp target update to(factor) if (fixed)
+#pragma omp target  // each call reads a table that shares the variable's page, until the checker tires
+  for (int i = 0; i < 100000; i++) (void)rand();
 #pragma omp target map(from : result)
   result = factor;  // stale-global
   sink = result;

@@ -93,10 +93,10 @@ func (c *Checker) allow(s share, wanted Allowance) Allowance {
 	c.Watcher.LimitFaults(faults.Count + uint64(c.budget.credit(forNews, faults)))
 	credit := c.budget.credit(s, faults)
 	if c.Thorough {
-		return Allowance{credit, credit}
+		return Allowance{credit, credit, credit}
 	}
 	const parts = 8
-	return Allowance{min(wanted.Steps, credit/parts), min(wanted.Touches, credit/parts)}
+	return Allowance{min(wanted.Steps, credit/parts), min(wanted.Touches, credit/parts), wanted.Writes}
 }
 
 func (c *Checker) shareFor(s situation) share {

@@ -107,6 +107,7 @@ func (c *Checker) guardResults(b *block) {
 		return
 	}
 	c.ignoreDevicePointers(b)
+	c.allowHost(b, b.lastKernel)
 	// A closed page needs no comparing. So now and then a large block closes whole, and the host opens what it uses.
 	closesAll := b.data.size() > smallBlock && b.launches >= 8 && b.launches&(b.launches-1) == 0 || !c.mayCompare(b)
 	pages, device := b.hostSide.Pages(), b.bytes()
@@ -114,7 +115,6 @@ func (c *Checker) guardResults(b *block) {
 		begin, end := b.host.page(page).Begin-b.host.Begin, b.host.page(page).End-b.host.Begin
 		return !pages[page].IsClosed && (closesAll || !bytes.Equal(device[begin:end], b.mirror.OnDevice[begin:end]))
 	}, func(run Span) { c.closeHost(b, run) })
-	c.allowHost(b, b.lastKernel)
 }
 
 // isDevicePointer reports whether the device has a pointer to one of its blocks around an offset. A program that
@@ -137,6 +137,7 @@ func (c *Checker) ignoreDevicePointers(b *block) {
 	})
 }
 
+// allowHost comes before any page closes, as another thread may be using that.
 func (c *Checker) allowHost(b *block, at place) {
 	allowance := c.allow(c.shareFor(situation{at: at, variable: b.name, what: onHost}), hostAllowance)
 	allowance.Touches = c.allow(forNews, hostAllowance).Touches // most mistakes show in a page's first access

@@ -19,6 +19,7 @@ type run struct {
 	followed     []*block
 	hostPointers []hostPointer
 	pointees     []Watch
+	isStepped    bool
 	traps        []trap
 
 	leftBlocks []*block          // outside which it has been sighted
@@ -59,7 +60,7 @@ func (c *Checker) launch(e *event.Event) (after func()) {
 }
 
 func (c *Checker) beginDeviceCode(r *run) (end func()) {
-	isFollowed, began, faults := len(r.followed)+len(r.pointees) > 0, time.Now(), c.Watcher.Faults()
+	isFollowed, began, faults := r.isStepped || len(r.pointees) > 0, time.Now(), c.Watcher.Faults()
 	c.Watcher.BeginDeviceCode(isFollowed, len(r.pointees) > 0)
 	return func() {
 		if c.Watcher.EndDeviceCode(); isFollowed {
@@ -105,7 +106,7 @@ func (c *Checker) prepare(b *block, r *run, site *event.Site, sight Sight) {
 // What one kernel may do in the pages of one variable. One that is large and wholly unfilled is most likely being
 // written, which tells little, and a mistake shows at once.
 var (
-	kernelAllowance  = Allowance{Steps: 1 << 15, Touches: 1 << 12}
+	kernelAllowance  = Allowance{Steps: 1 << 15, Touches: 1 << 12, Writes: 16}
 	fillingAllowance = Allowance{Steps: 1 << 8, Touches: 1 << 6}
 )
 
@@ -138,7 +139,7 @@ func (c *Checker) follow(b *block, r *run) {
 	if b.watch == nil {
 		c.startWatch(b)
 	}
-	if allowance.Touches > 0 {
+	if allowance.Touches > 0 || s.stale != 0 {
 		b.deviceSide = b.watch.DeviceSide(b.usable, watchesGuards)
 	}
 	if b.deviceSide == nil {
@@ -148,7 +149,7 @@ func (c *Checker) follow(b *block, r *run) {
 		return
 	}
 	b.deviceSide.Allow(allowance)
-	b.followers, r.followed = 1, append(r.followed, b)
+	b.followers, r.followed, r.isStepped = 1, append(r.followed, b), r.isStepped || allowance.Steps > 0
 	b.usable.runs(func(page int) bool {
 		part := b.usable.page(page).within(b.data)
 		if part.size() < b.usable.page(page).size() && watchesGuards {

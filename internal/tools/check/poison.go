@@ -3,6 +3,7 @@ package check
 import (
 	"bytes"
 	"cmp"
+	"sync"
 
 	"github.com/ferry/ferry/internal/tools/event"
 	"github.com/ferry/ferry/internal/tools/findings"
@@ -76,12 +77,11 @@ func (c *Checker) guardUnfilled(b *block, host Span, at place) {
 	if !b.isWatchedOnHost() || !b.isStrict {
 		return
 	}
+	allow := sync.OnceFunc(func() { c.allowHost(b, at) })
 	host.runs(func(page int) bool { return bytes.Contains(host.page(page).bytes(), poisonWord[:]) }, func(run Span) {
-		if b.watch.NoteUnfilledHost(); !b.hasUnfilledHost {
-			b.hasUnfilledHost = true
-			c.allowHost(b, at)
-		}
-		b.copiedUnfilled = at
+		b.hasUnfilledHost, b.copiedUnfilled = true, at
+		b.watch.NoteUnfilledHost()
+		allow()
 		c.closeHost(b, run)
 	})
 }

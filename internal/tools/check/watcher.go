@@ -132,12 +132,14 @@ type Side interface {
 type PageState struct {
 	IsClosed   bool
 	WasTouched bool // it has been open since the checker cleared this
+	_          bool // it is closed only to writes
 }
 
 // An Allowance is the faults that a Side may cause.
 type Allowance struct {
 	Steps   int // after each of these, the page closes again
 	Touches int // and after each of these it stays open
+	Writes  int // steps on a page with stale bytes, which stays closed to writes so that they remain suspect
 }
 
 // A Sighting is a mistake that the Watcher has seen, or a signal.

@@ -2,12 +2,12 @@
 
 // Starts the watcher as the library is loaded, and makes every file in the process call heap.c.
 #include <dlfcn.h>
+#include <execinfo.h>
 #include <link.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/single_threaded.h>
-#include <unwind.h>
 
 #include "../../loaded/loaded.h"
 #include "parts.h"
@@ -85,7 +85,10 @@ static void find_libc(void) {
   enum { LONGEST = 16 << 10 };
   char *copy = dlsym(RTLD_NEXT, "memmove"), *end = copy + 1;
   struct ferry_file libc = ferry_file_at((uintptr_t)dlsym(RTLD_NEXT, "gnu_get_libc_version"));
-  while (end < copy + LONGEST && _Unwind_FindEnclosingFunction(end + 1) == copy) end++;
+  backtrace(&(void *){NULL}, 1);  // the first call loads the unwinder, which a handler must not
+  void *unwinder = dlopen("libgcc_s.so.1", RTLD_NOW | RTLD_NOLOAD);
+  char *(*function_at)(char *) = unwinder ? (char *(*)(char *))dlsym(unwinder, "_Unwind_FindEnclosingFunction") : NULL;
+  while (function_at && end < copy + LONGEST && function_at(end + 1) == copy) end++;
   ferry_memmove_code = (struct range){(uintptr_t)copy, (uintptr_t)end};
   ferry_libc_code = (struct range){libc.begin, libc.end};
 }

@@ -163,6 +163,12 @@ bool ferry_has_suspects(struct ferry_side *side, uintptr_t page) {
   return has;
 }
 
+bool ferry_has_stale(const struct ferry_side *side, uintptr_t page) {
+  if (side->role != FERRY_DEVICE_SIDE) return false;
+  struct view v = open_view(side, page, page + PAGE);
+  return has_stale(&v);
+}
+
 void ferry_abandon(struct ferry_side *side, uintptr_t begin, uintptr_t end) {
   for (uintptr_t page = page_of(begin); side->role != FERRY_POINTEE && page < end; page += PAGE) {
     if (!state_of(side, page)->is_closed) continue;

@@ -8,8 +8,8 @@
 #include "parts.h"
 
 enum { ADDRESS_BITS = 47, CHUNK_BITS = 28, CHUNK_PAGES = (1 << CHUNK_BITS) / PAGE };
-// Each run of closed pages takes two of the 65,530 regions that Linux allows a process.
-enum { MAX_RUNS = 6000 };
+// Each border between protections takes one of the 65,530 regions that Linux allows a process.
+enum { MAX_BORDERS = 12000 };
 
 typedef struct page *_Atomic chunk;
 static chunk *_Atomic chunks;
@@ -19,7 +19,7 @@ static FERRY_THREAD_LOCAL int depth;
 
 // The lock guards these.
 static struct ferry_side *sides;
-static int suspensions, runs;
+static int suspensions, borders;
 
 int ferry_open_protection = PROT_READ | PROT_WRITE;
 
@@ -59,42 +59,43 @@ struct page *ferry_need_page(uintptr_t address) {
   return ferry_find_page(address);
 }
 
-static void protect(uintptr_t begin, uintptr_t end, bool is_open) {
-  ferry_syscall(SYS_mprotect, (long)begin, (long)(end - begin), is_open ? ferry_open_protection : PROT_NONE, 0, 0, 0);
+static void protect(uintptr_t begin, uintptr_t end, int protection) {
+  int allowed = protection == OPEN ? ferry_open_protection : protection == READ_ONLY ? PROT_READ : PROT_NONE;
+  ferry_syscall(SYS_mprotect, (long)begin, (long)(end - begin), allowed, 0, 0, 0);
 }
 
-static bool is_closed(uintptr_t address) {
+static int protection_at(uintptr_t address) {
   const struct page *page = ferry_find_page(address);
-  return page && page->is_closed;
+  return page ? page->protection : OPEN;
 }
 
 void ferry_protect_page(uintptr_t address, bool is_open) {
-  protect(page_of(address), page_of(address) + PAGE, is_open || !is_closed(address));
+  protect(page_of(address), page_of(address) + PAGE, is_open ? OPEN : protection_at(address));
 }
 
-static void flip(struct page *page, uintptr_t address) {
-  int added = 1 - is_closed(address - PAGE) - is_closed(address + PAGE);
-  page->is_closed = !page->is_closed, page->was_closed = true;
-  runs += page->is_closed ? added : -added;
-  if (page->is_closed) return;
-  page->openings++;
-  for (const struct claim *claim = page->claims; claim; claim = claim->next)
+static void change(struct page *page, uintptr_t address, int protection) {
+  int before = protection_at(address - PAGE), after = protection_at(address + PAGE), old = page->protection;
+  borders += (protection != before) + (protection != after) - (old != before) - (old != after);
+  page->protection = protection, page->was_closed = true;
+  page->openings += protection < old;
+  for (const struct claim *claim = page->claims; claim && protection == OPEN; claim = claim->next)
     state_of(claim->side, address)->was_touched = true;
 }
 
 // Gives a range the protection that its pages should have, with one call for each run.
 static void settle(uintptr_t begin, uintptr_t end) {
   uintptr_t run = 0, at = page_of(begin);
-  bool opens = false;
+  int of_run = OPEN;
   for (; at < end; at += PAGE) {
     struct page *page = ferry_find_page(at);
-    bool changes = page->is_closed != (page->closers && !page->holds && !suspensions);
-    if (run && (!changes || page->is_closed != opens)) protect(run, at, opens), run = 0;
+    int wanted = !page->closers || page->holds || suspensions ? OPEN : page->closers_to_reads ? CLOSED : READ_ONLY;
+    bool changes = (int)page->protection != wanted;
+    if (run && (!changes || wanted != of_run)) protect(run, at, of_run), run = 0;
     if (!changes) continue;
-    if (!run) run = at, opens = page->is_closed;
-    flip(page, at);
+    if (!run) run = at, of_run = wanted;
+    change(page, at, wanted);
   }
-  if (run) protect(run, at, opens);
+  if (run) protect(run, at, of_run);
 }
 
 static bool has_pages(uintptr_t begin, uintptr_t end, struct page *(*find)(uintptr_t)) {
@@ -103,9 +104,9 @@ static bool has_pages(uintptr_t begin, uintptr_t end, struct page *(*find)(uintp
   return begin < end;
 }
 
-static void count_holds(uintptr_t begin, uintptr_t end, int change) {
+static void count_holds(uintptr_t begin, uintptr_t end, int added) {
   ferry_lock_pages();
-  for (uintptr_t at = page_of(begin); at < end; at += PAGE) ferry_find_page(at)->holds += change;
+  for (uintptr_t at = page_of(begin); at < end; at += PAGE) ferry_find_page(at)->holds += added;
   settle(begin, end);
   ferry_unlock_pages();
 }
@@ -118,10 +119,10 @@ bool ferry_hold(uintptr_t begin, uintptr_t end) {
 
 void ferry_release(uintptr_t begin, uintptr_t end) { count_holds(begin, end, -1); }
 
-static void count_suspensions(int change) {
+static void count_suspensions(int added) {
   ferry_lock_pages();
   bool was_suspended = suspensions;
-  if (suspensions += change, was_suspended != (suspensions > 0))
+  if (suspensions += added, was_suspended != (suspensions > 0))
     for (const struct ferry_side *side = sides; side; side = side->next) settle(side->begin, side->end);
   ferry_unlock_pages();
 }
@@ -129,7 +130,7 @@ static void count_suspensions(int change) {
 void ferry_suspend(void) { count_suspensions(1); }
 void ferry_resume(void) { count_suspensions(-1); }
 
-bool ferry_is_too_fragmented(void) { return runs > MAX_RUNS; }
+bool ferry_is_too_fragmented(void) { return borders > MAX_BORDERS; }
 
 bool ferry_attach_side(struct ferry_watch *watch, struct ferry_side *side, enum ferry_role role) {
   if (!has_pages(side->begin, side->end, ferry_need_page)) return false;
@@ -155,7 +156,7 @@ bool ferry_attach_side(struct ferry_watch *watch, struct ferry_side *side, enum 
 // Reports whether the thread may write to a page. One that it may not would open with the wrong protection.
 static bool is_writable(uintptr_t address) {
   enum { POPULATE_FOR_WRITING = 23 };
-  return ferry_find_page(address)->is_closed ||
+  return protection_at(address) != OPEN ||
          ferry_syscall(SYS_madvise, (long)page_of(address), PAGE, POPULATE_FOR_WRITING, 0, 0, 0) == 0;
 }
 
@@ -166,7 +167,8 @@ bool ferry_close_side(struct ferry_side *side, uintptr_t begin, uintptr_t end) {
   for (uintptr_t at = page_of(begin); can && at < end; at += PAGE) {
     struct page *page = ferry_find_page(at);
     if (state_of(side, at)->is_closed) continue;
-    *state_of(side, at) = (struct ferry_page_state){true, true};
+    *state_of(side, at) = (struct ferry_page_state){.is_closed = true, .was_touched = true};
+    page->closers_to_reads++;
     if (!page->closers++) page->user = NULL, page->is_shared = page->is_written = false;
   }
   if (can) settle(begin, end);
@@ -176,10 +178,17 @@ bool ferry_close_side(struct ferry_side *side, uintptr_t begin, uintptr_t end) {
 
 void ferry_open_side(struct ferry_side *side, uintptr_t begin, uintptr_t end) {
   for (uintptr_t at = page_of(begin); at < end; at += PAGE) {
-    if (state_of(side, at)->is_closed) ferry_find_page(at)->closers--;
-    *state_of(side, at) = (struct ferry_page_state){false, true};
+    struct page *page = ferry_find_page(at);
+    if (state_of(side, at)->is_closed) page->closers--, page->closers_to_reads -= !state_of(side, at)->admits_reads;
+    *state_of(side, at) = (struct ferry_page_state){.was_touched = true};
   }
   settle(begin, end);
+}
+
+void ferry_admit_reads(struct ferry_side *side, uintptr_t page) {
+  ferry_find_page(page)->closers_to_reads -= !state_of(side, page)->admits_reads;
+  state_of(side, page)->admits_reads = true;
+  settle(page, page + PAGE);
 }
 
 void ferry_clear_side(struct ferry_side *side, uintptr_t begin, uintptr_t end) {

@@ -50,8 +50,10 @@ struct claim {
 struct page {
   struct claim *_Atomic claims;
   uint32_t closers, holds;  // it is closed while it has the first and none of the second
+  uint32_t closers_to_reads;
   uint32_t openings;
-  bool is_closed, was_closed;
+  enum { OPEN, READ_ONLY, CLOSED } protection;
+  bool was_closed;
 
   // Since it was closed: the first thread to use a side's bytes, and what has happened to those.
   bool is_shared, is_written;
@@ -70,7 +72,8 @@ void ferry_unlock_pages(void);
 void ferry_reset_pages_in_child(void);
 // Makes the page's protection follow its state, or opens it whatever that is.
 void ferry_protect_page(uintptr_t address, bool is_open);
-// Precondition for these two: the lock is held.
+// Precondition for these three: the lock is held.
+void ferry_admit_reads(struct ferry_side *, uintptr_t page);
 void ferry_open_side(struct ferry_side *, uintptr_t begin, uintptr_t end);
 void ferry_lose_side(struct ferry_side *);
 // What an open page allows. It includes execution if the stacks do.
@@ -103,6 +106,7 @@ struct access ferry_decode(uintptr_t address, const greg_t *registers);
 // Returns whether an access is a mistake, and else records what it writes.
 bool ferry_judge(struct ferry_side *, const struct access *, struct ferry_sighting *);
 bool ferry_has_suspects(struct ferry_side *, uintptr_t page);
+bool ferry_has_stale(const struct ferry_side *, uintptr_t page);
 // Opens pages for good. What happens there goes unseen, so their bytes cease to be suspect.
 void ferry_abandon(struct ferry_side *, uintptr_t begin, uintptr_t end);
 

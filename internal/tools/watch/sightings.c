@@ -25,8 +25,6 @@ void ferry_start_sightings(void) {
   enum { YEAR = 365 * 24 * 3600 };
   const char *debugger = ferry_getenv("_FERRY_DEBUGGER");
   if (debugger && *debugger) patience_seconds = YEAR;
-  void *frame;
-  if (ferry_is_watching) backtrace(&frame, 1);  // the first call loads a library
   sem_init(&vacant, 0, 1), sem_init(&posted, 0, 0), sem_init(&handled, 0, 0);
   has_reporter = true;
 }

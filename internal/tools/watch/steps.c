@@ -98,15 +98,29 @@ static void give_up(struct ferry_side *side, uintptr_t begin, uintptr_t end) {
   ferry_abandon(side, begin, end);
 }
 
-static void spend(struct ferry_side *side, uintptr_t page) {
-  if (!ferry_has_suspects(side, page)) {
-    if (ferry_is_too_fragmented())
-      give_up(side, side->begin, side->end);
-    else
-      ferry_open_side(side, page, page + PAGE);
+// Stale bytes stay suspect for a later kernel as long as every write is seen.
+static void stop_reads(struct ferry_side *side, uintptr_t begin, uintptr_t end) {
+  uintptr_t run = page_of(begin);
+  for (uintptr_t page = run; page < end; page += PAGE) {
+    if (!state_of(side, page)->is_closed || !ferry_has_stale(side, page) || ferry_is_too_fragmented()) continue;
+    ferry_abandon(side, run, page);
+    ferry_admit_reads(side, page);
+    run = page + PAGE;
+  }
+  give_up(side, run, higher(run, end));
+}
+
+static void spend(struct ferry_side *side, uintptr_t page, bool writes) {
+  bool is_fragmented = ferry_is_too_fragmented(), has_suspects = ferry_has_suspects(side, page);
+  if (is_fragmented) {
+    give_up(side, side->begin, side->end);
+  } else if (!has_suspects) {
+    ferry_open_side(side, page, page + PAGE);
+  } else if (state_of(side, page)->admits_reads) {
+    if (writes && side->writes-- <= 0) give_up(side, page, page + PAGE);
   } else if (side->steps-- <= 0 || ferry_faults >= fault_limit) {
-    bool goes_on = side->touches-- > 0 && !ferry_is_too_fragmented();
-    give_up(side, goes_on ? page : side->begin, goes_on ? page + PAGE : side->end);
+    bool goes_on = side->touches-- > 0;
+    stop_reads(side, goes_on ? page : side->begin, goes_on ? page + PAGE : side->end);
   }
 }
 
@@ -126,7 +140,7 @@ static bool judge_for_all(struct page *page, const struct access *access, struct
     } else if (is_judged && ferry_judge(side, access, s)) {
       return true;
     } else {
-      spend(side, address);
+      spend(side, address, access->writes);
     }
   }
   return false;
@@ -162,7 +176,7 @@ bool ferry_begin_step(uintptr_t address, ucontext_t *context) {
   if ((thread.is_within_lock = ferry_lock_pages())) {  // the lists may be in the middle of a change
     ferry_protect_page(address, true);
     step(page_of(address), context);
-  } else if (!page->is_closed) {
+  } else if (page->protection == OPEN) {
     is_ours = is_worth_retrying(address, page);
   } else {
     struct ferry_sighting sighting;

@@ -170,6 +170,9 @@ func (s side) Open(r check.Span) {
 	C.ferry_clear_side(s.c, C.uintptr_t(r.Begin), C.uintptr_t(r.End))
 }
 
-func (s side) Allow(a check.Allowance) { s.c.steps, s.c.touches = C.long(a.Steps), C.long(a.Touches) }
-func (s side) IsLost() bool            { return bool(s.c.is_lost) }
-func (s side) Detach()                 { C.ferry_detach_side(s.c) }
+func (s side) Allow(a check.Allowance) {
+	s.c.steps, s.c.touches, s.c.writes = C.long(a.Steps), C.long(a.Touches), C.long(a.Writes)
+}
+
+func (s side) IsLost() bool { return bool(s.c.is_lost) }
+func (s side) Detach()      { C.ferry_detach_side(s.c) }

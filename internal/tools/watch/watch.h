@@ -60,7 +60,7 @@ enum ferry_role { FERRY_HOST_SIDE, FERRY_DEVICE_SIDE, FERRY_POINTEE };
 
 // Mirrors check.PageState.
 struct ferry_page_state {
-  bool is_closed, was_touched;
+  bool is_closed, was_touched, admits_reads;
 };
 
 // A range of memory whose pages may be closed.
@@ -69,6 +69,7 @@ struct ferry_side {
   struct ferry_page_state *states;
   // While steps last, a page closes again after each access. While touches last, its first access is still seen.
   long steps, touches;
+  long writes;   // steps on pages that admit reads
   bool is_lost;  // the memory has been freed, or is no longer plain
 
   enum ferry_role role;
