@@ -10,8 +10,9 @@ import (
 
 // debugInfo reads each unit of compilation when an address first falls in it.
 type debugInfo struct {
-	data  *dwarf.Data
-	units spans[*unit]
+	data    *dwarf.Data
+	units   spans[*unit]
+	inlined map[dwarf.Offset][]inlinedCall // by function
 }
 
 type unit struct {
@@ -36,7 +37,7 @@ func (p position) frame() Frame {
 }
 
 func (d *debugInfo) index(data *dwarf.Data) {
-	d.data = data
+	d.data, d.inlined = data, map[dwarf.Offset][]inlinedCall{}
 	for reader := data.Reader(); ; reader.SkipChildren() {
 		entry, _ := reader.Next()
 		if entry == nil {
@@ -159,18 +160,28 @@ func (d *debugInfo) frames(address uint64) []Frame {
 	return append(frames, d.frameIn(function, at))
 }
 
-// inlinedCalls returns those that hold an address, the outermost first.
+type inlinedCall struct {
+	entry  *dwarf.Entry
+	ranges [][2]uint64
+}
+
+// inlinedCalls returns those that hold an address, the outermost first. It reads each function once, as main may hold a whole program.
 func (d *debugInfo) inlinedCalls(function dwarf.Offset, address uint64) (calls []*dwarf.Entry) {
-	d.walk(function, func(entry *dwarf.Entry) bool {
-		if entry.Tag != dwarf.TagInlinedSubroutine {
-			return entry.Tag == dwarf.TagLexDwarfBlock
+	all, isRead := d.inlined[function]
+	if !isRead {
+		d.walk(function, func(entry *dwarf.Entry) bool {
+			if entry.Tag == dwarf.TagInlinedSubroutine {
+				all = append(all, inlinedCall{entry, d.ranges(entry)})
+			}
+			return entry.Tag == dwarf.TagInlinedSubroutine || entry.Tag == dwarf.TagLexDwarfBlock
+		})
+		d.inlined[function] = all
+	}
+	for _, call := range all {
+		if slices.ContainsFunc(call.ranges, func(r [2]uint64) bool { return r[0] <= address && address < r[1] }) {
+			calls = append(calls, call.entry)
 		}
-		holds := slices.ContainsFunc(d.ranges(entry), func(r [2]uint64) bool { return r[0] <= address && address < r[1] })
-		if holds {
-			calls = append(calls, entry)
-		}
-		return holds
-	})
+	}
 	return calls
 }
 

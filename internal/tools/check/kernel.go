@@ -129,13 +129,14 @@ func (c *Checker) follow(b *block, r *run) {
 	}
 	watchesGuards := b.data != b.usable && !b.holdsGoPointers() &&
 		(c.Thorough || c.budget.isNew(situation{at: r.at, variable: b.name, what: guardZones}) && c.allow(forRepeats, allowance).Steps > 0)
-	if hasSuspects {
-		allowance = c.allow(c.shareFor(s), allowance)
-	} else if !watchesGuards {
+	if !hasSuspects && !watchesGuards {
 		return
-	} else {
-		allowance = c.allow(forRepeats, allowance)
 	}
+	from := forRepeats
+	if hasSuspects {
+		from = c.shareFor(s)
+	}
+	allowance = c.allow(from, allowance)
 	if b.watch == nil {
 		c.startWatch(b)
 	}

@@ -150,8 +150,8 @@ func (w watch) NoteUnfilledHost()  { w.c.has_unfilled_host = true }
 func (w watch) Drop(device []byte) { C.ferry_drop_watch(w.c, addressOf(device)) }
 
 func (w watch) End() {
-	C.ferry_detach_side(&w.c.host)
-	C.ferry_detach_side(&w.c.device)
+	side{&w.c.host}.Detach()
+	side{&w.c.device}.Detach()
 	C.free(unsafe.Pointer(w.c))
 }
 
