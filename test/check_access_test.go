@@ -89,3 +89,39 @@ func TestProgramsWorkBesideClosedPages(t *testing.T) {
 		}
 	}
 }
+
+func TestWhatIsSkippedIsToldAndAThoroughCheckFindsIt(t *testing.T) {
+	t.Parallel()
+	program := compile(t, "testdata/hidden_mistakes.c", "-O2")
+	assert.Regexp(t, `Skipped 1 time: the rest of a kernel's accesses.*\nferry check: findings: 0`, ferryTool(t, "check", program, "stale-after-many-reads").stderr)
+	assert.Regexp(t, `(?s)error: stale: a: .*and skipped nothing`, ferryTool(t, "check", "--thorough", program, "stale-after-many-reads").stderr)
+}
+
+// Threads that began before ferry was loaded would fail in their system calls, so the host's pages then stay open.
+func TestALibraryThatPythonOpensIsChecked(t *testing.T) {
+	t.Parallel()
+	needs(t, "python3")
+	library := compile(t, "testdata/hidden_mistakes.c", "-shared", "-fPIC")
+	check := func(before, name string) string {
+		return ferryTool(t, "check", "python3", "-c", "import ctypes as c, sys, threading\n"+before+
+			"c.CDLL(sys.argv[1]).main(2, (c.c_char_p * 2)(b'', sys.argv[2].encode()))", library, name).stderr
+	}
+	assert.Contains(t, check("", "short-update"), "error: host-read: a")
+	const thread = "threading.Thread(target=threading.Event().wait, daemon=True).start()\n"
+	assert.Regexp(t, `The host's reads.* were not checked.*\nferry check: findings: 0`, check(thread, "short-update"))
+	assert.Contains(t, check(thread, "stale-in-a-team"), "error: stale: a")
+}
+
+func TestCheckKeepsTheRulesOfAGuest(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{
+		"blocked_signal_stays_pending.c", "exit_from_handler.c", "first_use_after_main_exits.c", "first_use_during_dlopen.c", "fork_before_first_use.c",
+		"fork_then_exit.c", "last_thread_ends_process.c", "library_constructor_offloads.c", "own_sigsegv_handler.c", "static_object_and_atexit.cpp",
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			command := readProgram(t, "programs/process/"+name).build(t, compile)
+			ferryTool(t, append([]string{"check", "--fail-on", "none"}, command...)...).requireSuccess(t)
+		})
+	}
+}

@@ -89,6 +89,16 @@ static void stale_in_a_team(void) {
   }
 }
 
+static void stale_after_many_reads(void) {
+  _Alignas(4096) static double a[2];
+#pragma omp target data map(to : a)
+  {
+    a[1] = 1;
+#pragma omp target
+    for (int i = 0; i <= 40000; i++) (void)((volatile double *)a)[i == 40000];
+  }
+}
+
 static void give_up(int signal) { _exit(3); }
 
 static void stale_with_a_handler(void) {
@@ -253,7 +263,7 @@ int main(int argc, char **argv) {
       {"unfilled-counter", unfilled_counter},         {"inner-rows-unmapped", inner_rows_unmapped},
       {"pointer-to-the-stack", pointer_to_the_stack}, {"section-too-long", section_too_long},
       {"read-just-beyond", read_just_beyond},         {"freed-while-mapped", freed_while_mapped},
-      {"freed-before-it-runs", freed_before_it_runs}, {"deep-recursion", deep_recursion},
+      {"freed-before-it-runs", freed_before_it_runs}, {"deep-recursion", deep_recursion}, {"stale-after-many-reads", stale_after_many_reads},
       {"results-overwritten", results_overwritten},   {"static-section-too-long", static_section_too_long}};
   fixed = argc > 2;
   for (size_t i = 0; argc > 1 && i < sizeof cases / sizeof *cases; i++)

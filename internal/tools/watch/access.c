@@ -33,8 +33,9 @@ static const uint8_t *read_vex(struct instruction *in, const uint8_t *code) {
 }
 
 static struct instruction read_instruction(const uint8_t *code) {
+  static const uint8_t prefixes[] = {0x26, 0x2e, 0x36, 0x3e, 0x64, 0x65, 0x66, 0x67, 0xf0, 0xf2, 0xf3};
   struct instruction in = {.vector = 16};
-  for (; memchr("\x26\x2e\x36\x3e\x64\x65\x66\x67\xf0\xf2\xf3", *code, 11); code++) {
+  for (; memchr(prefixes, *code, sizeof prefixes); code++) {
     if (*code == 0x66) in.is_short = true, in.prefix = in.prefix ? in.prefix : PREFIX_66;
     if (*code == 0xf2 || *code == 0xf3) in.prefix = *code == 0xf2 ? PREFIX_F2 : PREFIX_F3;
   }

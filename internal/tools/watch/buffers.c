@@ -93,11 +93,13 @@ long ferry_call_with_buffers(long number, const long *args, ucontext_t *context)
     case SYS_brk:
     case SYS_exit:
       return call(number, args);
-    case SYS_futex:  // these only read, as they start. To hold a page for as long as they sleep would hide it
-    case SYS_nanosleep:
-    case SYS_clock_nanosleep:
+    case SYS_futex:  // it reads only as it starts. To hold the page for as long as it sleeps would hide that
       result = call(number, args);
       return result == -EFAULT ? call_with_guesses(number, args, 0, UNJUDGED, context) : result;
+    case SYS_nanosleep:
+    case SYS_clock_nanosleep:  // it may write the time that is left
+      return call_with_one(number, args, args[number == SYS_nanosleep ? 1 : 3], sizeof(struct timespec), UNJUDGED,
+                           context);
     case SYS_poll:
       return call_with_one(number, args, args[0], args[1] * sizeof(struct pollfd), UNJUDGED, context);
     case SYS_epoll_wait:

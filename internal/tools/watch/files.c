@@ -96,7 +96,8 @@ static void find_libc(void) {
 // Threads inherit the dispatch of their system calls, so there must be no other yet.
 __attribute__((constructor)) static void start(void) {
   const char *folder = getenv("_FERRY_CHECK_DIR");
-  if (!(ferry_is_watching = folder && *folder)) return;
+  ferry_is_watching = folder && *folder;
+  if (!ferry_is_watching) return;
   find_libc();
   if (!__libc_single_threaded || ferry_is_sanitized || ferry_is_under_valgrind() || !ferry_start_dispatch()) return;
   find_file = (int (*)(const void *, struct found_file *))dlsym(RTLD_DEFAULT, "_dl_find_object");

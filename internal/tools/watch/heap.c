@@ -13,11 +13,11 @@ enum { GRAIN = 16, GRAINS = PAGE / GRAIN, LARGEST = INT32_MAX };
 static const uint32_t of_a_device = 1U << 31;
 
 static uint32_t *sizes_of(struct page *page) {
-  enum { SLAB = 1 << 20 };
+  enum { SLAB = 1 << 18 };
   static uint32_t *next, *end;
   if (page->sizes) return page->sizes;
   ferry_lock_pages();
-  if (next == end) next = ferry_map_pages(SLAB), end = next ? next + SLAB / sizeof *next : NULL;
+  if (next == end) next = ferry_map_pages(SLAB * sizeof *next), end = next ? next + SLAB : NULL;
   if (next && !page->sizes) next += GRAINS, page->sizes = next - GRAINS;
   ferry_unlock_pages();
   return page->sizes;

@@ -122,7 +122,8 @@ void ferry_release(uintptr_t begin, uintptr_t end) { count_holds(begin, end, -1)
 static void count_suspensions(int added) {
   ferry_lock_pages();
   bool was_suspended = suspensions;
-  if (suspensions += added, was_suspended != (suspensions > 0))
+  suspensions += added;
+  if (was_suspended != (suspensions > 0))
     for (const struct ferry_side *side = sides; side; side = side->next) settle(side->begin, side->end);
   ferry_unlock_pages();
 }

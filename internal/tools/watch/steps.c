@@ -6,6 +6,7 @@
 #include "parts.h"
 
 enum { TRAP_FLAG = 0x100, RED_ZONE = 128 };
+enum { MOST_PAGES = 24 };  // a gather may need 16
 
 _Atomic uint64_t ferry_faults;
 static _Atomic uint64_t fault_time, fault_limit, abandoned[FERRY_POINTEE + 1];
@@ -17,7 +18,7 @@ uint64_t ferry_count_abandoned(enum ferry_role role) { return abandoned[role]; }
 
 static FERRY_THREAD_LOCAL struct {
   int count;
-  uintptr_t pages[24];  // of the step under way: a gather may need 16
+  uintptr_t pages[MOST_PAGES];  // of the step under way
   bool is_within_lock, has_stepped;
   uint64_t mask, began;
   uintptr_t retried;
@@ -39,7 +40,7 @@ static uint64_t *mask_of(ucontext_t *context) { return (uint64_t *)&context->uc_
 bool ferry_end_step(ucontext_t *context) {
   context->uc_mcontext.gregs[REG_EFL] &= ~TRAP_FLAG;
   if (thread.count) *mask_of(context) = thread.mask;
-  while (thread.count) {
+  while (thread.count > 0 && thread.count <= MOST_PAGES) {
     uintptr_t page = thread.pages[--thread.count];
     if (thread.is_within_lock)
       ferry_protect_page(page, false);
@@ -132,7 +133,8 @@ static bool judge_for_all(struct page *page, const struct access *access, struct
     const struct ferry_watch *w = side->watch;
     bool is_judged =
         reader.is_judged && (side->role != FERRY_POINTEE || reader.code - w->code_begin < w->code_end - w->code_begin);
-    if (next = claim->next, !state_of(side, address)->is_closed) continue;
+    next = claim->next;
+    if (!state_of(side, address)->is_closed) continue;
     if (is_in_ended_frame(side, access, reader.stack)) {
       ferry_lose_side(side);
     } else if (is_judged && side->role != FERRY_POINTEE && has_racing_writers(page, side, access)) {
@@ -169,11 +171,12 @@ static bool is_worth_retrying(uintptr_t address, const struct page *page) {
 
 bool ferry_begin_step(uintptr_t address, ucontext_t *context) {
   struct page *page = ferry_find_page(address);
-  bool is_ours = page && page->was_closed && thread.count < (int)(sizeof thread.pages / sizeof *thread.pages);
+  bool is_ours = page && page->was_closed && thread.count < MOST_PAGES;
   for (int i = 0; i < thread.count; i++) is_ours &= thread.pages[i] != page_of(address);
   if (!is_ours) return ferry_end_step(context), false;
 
-  if ((thread.is_within_lock = ferry_lock_pages())) {  // the lists may be in the middle of a change
+  thread.is_within_lock = ferry_lock_pages();
+  if (thread.is_within_lock) {  // the lists may be in the middle of a change
     ferry_protect_page(address, true);
     step(page_of(address), context);
   } else if (page->protection == OPEN) {

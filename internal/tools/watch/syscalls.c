@@ -77,7 +77,7 @@ void *ferry_map_pages(size_t size) {
 }
 
 static bool set_dispatch(bool is_on) {
-  long begin = is_on ? (long)ferry_exempt_begin : 0, size = is_on ? ferry_exempt_end - ferry_exempt_begin : 0;
+  long begin = is_on ? (long)ferry_exempt_begin : 0, size = is_on ? (long)ferry_exempt_end - begin : 0;
   return !ferry_syscall(SYS_prctl, PR_SET_SYSCALL_USER_DISPATCH, is_on, begin, size, 0, 0);
 }
 
@@ -113,7 +113,7 @@ bool ferry_finish_clone(ucontext_t *context) {
   size_t stub = ((uintptr_t)registers[REG_RIP] - (uintptr_t)ferry_clone_stubs) / STUB_SIZE;
   if (stub >= STUBS && registers[REG_RIP] != (greg_t)ferry_vfork_end) return false;
   registers[REG_RIP] = (greg_t)(stub < STUBS ? stubs[stub].next : ferry_after_vfork);
-  if (registers[REG_RAX]) return ferry_resume(), true;
+  if (registers[REG_RAX] || stub >= STUBS) return ferry_resume(), true;
   if (stubs[stub].child == PROCESS) ferry_reset_pages_in_child();
   context->uc_stack = ferry_prepare_thread();  // the return from the handler sets it
   set_dispatch(true);
