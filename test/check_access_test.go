@@ -50,7 +50,7 @@ func TestCheckOnWholePrograms(t *testing.T) {
 	}
 }
 
-var optimizations = [][]string{{"-O0"}, {"-O2"}, {"-O2", "-march=native"}}
+var optimizations = [][]string{{"-O0"}, {"-O2"}, {"-O2", "-march=native", "-fno-pie", "-no-pie"}}
 
 func TestCheckFindsTheStatementOfEachHiddenMistake(t *testing.T) {
 	t.Parallel()
@@ -58,7 +58,7 @@ func TestCheckFindsTheStatementOfEachHiddenMistake(t *testing.T) {
 	for _, flags := range optimizations {
 		program := compile(t, p.path, flags...)
 		for name, want := range map[string]string{
-			"scalar-on-the-stack": "host-read: error", "short-update": "host-read: a", "written-to-a-file": "host-read: a",
+			"scalar-on-the-stack": "host-read: error: the host reads byte 0", "short-update": "host-read: a", "written-to-a-file": "host-read: a",
 			"dropped-then-read": "lost-write: a", "dropped-then-uploaded": "lost-write: a",
 			"stale-in-a-team": "stale: a", "stale-with-a-handler": "stale: a", "stale-after-results": "stale: a", "stale-global": "stale: factor",
 			"unfilled-last-element": "uninitialized: counts", "unfilled-counter": "uninitialized: counts",
@@ -75,6 +75,11 @@ func TestCheckFindsTheStatementOfEachHiddenMistake(t *testing.T) {
 			ferryTool(t, "check", program, name, "fixed").requireSuccess(t)
 		}
 	}
+}
+
+func TestAMistakeInALoopIsSeenEachTime(t *testing.T) {
+	t.Parallel()
+	assert.Contains(t, ferryTool(t, "check", compile(t, "testdata/hidden_mistakes.c", "-O0"), "scalar-on-the-stack").stderr, "(3 times)")
 }
 
 func TestProgramsWorkBesideClosedPages(t *testing.T) {

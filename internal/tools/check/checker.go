@@ -156,15 +156,20 @@ func (c *Checker) observe(e *event.Event) (after func()) {
 	return nil
 }
 
-// explainFailure puts a directive's failure under its kernel's mistake, or under the freeing of storage whose addresses it has.
+// explainFailure puts a directive's failure under its kernel's mistake, or under what has made its sections overlap.
 func (c *Checker) explainFailure(e *event.Event) {
 	failure := lead{kind: findings.Failure, at: placeOf(e.Site), of: new(block), cause: c.failedBy[e.Site]}
 	delete(c.failedBy, e.Site)
 	for _, it := range e.Items {
-		if it.Host.Size() > 0 && it.Host.End <= mapping.AddressLimit {
-			if b := c.blockOf(e.Site.Table.Find(it.Host)); b != nil {
-				failure.cause = cmp.Or(failure.cause, c.confirmFreed(b, e.Site))
-			}
+		if it.Host.Size() == 0 || it.Host.End > mapping.AddressLimit || it.Type.Has(mapping.Literal) {
+			continue
+		}
+		if b := c.blockOf(e.Site.Table.Find(it.Host)); b != nil {
+			failure.cause = cmp.Or(failure.cause, c.confirmFreed(b, e.Site), c.causes[b.mistake(findings.Overrun)])
+		}
+		named := &block{name: it.Name, mappedBy: failure.at}
+		if failure.cause = cmp.Or(failure.cause, c.causes[named.mistake(findings.Overrun)]); failure.cause == nil && c.sight() >= SeesHost {
+			failure.cause = c.checkStorage(named, hostSpan(it.Host), failure.at)
 		}
 	}
 	c.find(failure, "%v", e.Err)

@@ -27,7 +27,7 @@ type findingKey struct {
 	kind, variable string
 	isNote         bool
 	at, mappedBy   place
-	statement      uintptr
+	statement      event.Line // a loop that is unrolled has several addresses for one
 }
 
 // A mistake is what several findings may come from: one variable's, or one kernel's, of one family of kinds.
@@ -92,8 +92,8 @@ func (l *ledger) causeOf(d *lead) *findings.Finding {
 // find records a finding, and returns its first cause, which may be itself.
 func (l *ledger) find(d lead, format string, args ...any) (root *findings.Finding) {
 	key := findingKey{kind: d.kind, variable: d.of.name, isNote: d.isNote, at: d.at, mappedBy: d.of.mappedBy}
-	if d.access != nil && len(d.access.Returns) > 0 {
-		key.statement = d.access.Returns[0]
+	if access := l.lines.Frames(d.access); len(access) > 0 {
+		key.statement = access[max(slices.IndexFunc(access, isProgramsOwn), 0)]
 	}
 	if !d.isNote {
 		root = l.causeOf(&d)
@@ -103,7 +103,7 @@ func (l *ledger) find(d lead, format string, args ...any) (root *findings.Findin
 		f.Count++
 		return cmp.Or(root, f)
 	}
-	f = l.describe(&d, fmt.Sprintf(format, args...))
+	f = l.describe(&d, key.statement, fmt.Sprintf(format, args...))
 	if l.byKey[key] = f; root != nil {
 		root.Consequences = append(root.Consequences, f)
 	} else {
@@ -121,13 +121,13 @@ func (l *ledger) find(d lead, format string, args ...any) (root *findings.Findin
 	return root
 }
 
-func (l *ledger) describe(d *lead, message string) *findings.Finding {
+func (l *ledger) describe(d *lead, statement event.Line, message string) *findings.Finding {
 	f := &findings.Finding{
 		Kind: d.kind, IsNote: d.isNote, Variable: d.of.name, At: l.lines.Of(d.at.Place), Message: message, Count: 1,
 		Repair: cmp.Or(d.repair, findings.Repairs[d.kind]), Access: l.lines.Frames(d.access), Stack: l.lines.Frames(d.at.stack),
 	}
-	if d.at == (place{}) && len(f.Access) > 0 {
-		f.At = f.Access[max(slices.IndexFunc(f.Access, isProgramsOwn), 0)]
+	if d.at == (place{}) {
+		f.At = statement
 		f.At.What, f.At.Function = "host", ""
 	}
 	if d.of.mappedBy != d.at {

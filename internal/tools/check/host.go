@@ -24,18 +24,19 @@ func (c *Checker) meetHost(b *block) {
 }
 
 // checkStorage holds a section against the block or the variable in which it starts.
-func (c *Checker) checkStorage(b *block, section Span, at place) {
+func (c *Checker) checkStorage(b *block, section Span, at place) *findings.Finding {
 	switch owner, storage := c.Watcher.StorageAt(section.Begin, true); {
 	case owner == Freed:
-		c.find(lead{kind: findings.HostFreed, at: at, of: b}, "the host has freed this storage already, as it may before a deferred directive runs")
+		return c.find(lead{kind: findings.HostFreed, at: at, of: b}, "the host has freed this storage already, as it may before a deferred directive runs")
 	case owner == Allocated && section.End > storage.End:
-		c.find(lead{kind: findings.Overrun, at: at, of: b, repair: shorterSection},
+		return c.find(lead{kind: findings.Overrun, at: at, of: b, repair: shorterSection},
 			"the section reaches %d bytes past the host's block, which has %d", section.End-storage.End, storage.size())
 	case owner == Static:
 		if left := event.BytesLeft(uintptr(section.Begin)); left > 0 && section.size() > left {
-			c.find(lead{kind: findings.Overrun, at: at, of: b, repair: shorterSection}, "the section reaches %d bytes past the end of the host's variable", section.size()-left)
+			return c.find(lead{kind: findings.Overrun, at: at, of: b, repair: shorterSection}, "the section reaches %d bytes past the end of the host's variable", section.size()-left)
 		}
 	}
+	return nil
 }
 
 const shorterSection = "map a shorter section, or allocate more: a section is [first:length], in elements"

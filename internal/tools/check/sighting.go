@@ -24,7 +24,7 @@ func (c *Checker) Sighted(s *Sighting) {
 			c.skip(skippedPointerTable)
 		case s.Kind == HostReadsOld && c.isKnownToFollow(s.Address): // so it is that kernel which reads
 		case s.Kind == HostReadsOld:
-			c.findOldRead(b, access, "the host reads", s.Address-b.host.Begin)
+			c.findOldRead(b, access, "the host reads", s.Element-b.host.Begin)
 		case s.Kind == HostReadsUnfilled:
 			c.findUnfilledCopy(b, access, "the host", s.Address-b.host.Begin)
 		default:
@@ -48,19 +48,20 @@ func (c *Checker) findKernelsRead(s *Sighting, b *block, access *event.Stack) {
 	if r == nil {
 		return
 	}
-	d, offset := lead{at: r.at, of: b, access: access, group: r.at}, s.Address-b.data.Begin
+	d, offset := lead{at: r.at, of: b, access: access, group: r.at}, s.Element-b.data.Begin
+	isInherited := s.Kind == ReadsStale && b.inherited != nil && b.bytes()[s.Address-b.data.Begin] == b.mirror.OnHost[s.Address-b.data.Begin]
 	var root *findings.Finding
 	switch {
 	case s.Kind == LeavesBlock:
 		r.leftBlocks = append(r.leftBlocks, b)
 		root = c.findOutside(b, r, s.Address, access)
 	case s.Kind == ReadsUnfilled:
-		root = c.findUnfilledRead(d, offset)
+		root = c.findUnfilledRead(d, s.Address-b.data.Begin)
 		r.readPoison = cmp.Or(r.readPoison, root)
-	case b.inherited == b && b.bytes()[offset] == b.mirror.OnHost[offset]:
+	case isInherited && b.inherited == b:
 		d.kind, d.at, d.group, d.repair = findings.LostWrite, b.overwrittenAt, b.overwrittenAt, fetchFirst
 		root = c.find(d, "what the device wrote is overwritten with the host's older values, and then a kernel reads byte %d", offset)
-	case b.inherited != nil && b.bytes()[offset] == b.mirror.OnHost[offset]:
+	case isInherited:
 		root = c.findOldRead(b.inherited, access, "a later kernel is given the host's", b.host.Begin+offset-b.inherited.host.Begin)
 	default:
 		d.kind = findings.Stale

@@ -147,8 +147,9 @@ type Sighting struct {
 	Kind    SightingKind
 	Watch   uint64
 	Address uint64
-	IsFatal bool // the process is about to end
-	IsCured bool // the checker sets this to have a faulting access tried again
+	Element uint64 // where the scalar that holds a suspect byte starts, if the access shows it, and else Address
+	IsFatal bool   // the process is about to end
+	IsCured bool   // the checker sets this to have a faulting access tried again
 	Thread  int
 	Returns []uintptr // the thread's stack
 }

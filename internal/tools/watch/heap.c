@@ -1,12 +1,16 @@
 // go:build linux && amd64
 
 // Knows the blocks that the program has allocated, so that a section or a pointer can be held against them.
-#include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
 #include "parts.h"
+
+// The usual names may lead to an executable's stubs, and from there back here.
+void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_realloc(void *, size_t),
+    *__libc_memalign(size_t, size_t);
+void __libc_free(void *);
 
 // A page has a size for each place where a block could start. Larger blocks go unrecorded.
 enum { GRAIN = 16, GRAINS = PAGE / GRAIN, LARGEST = INT32_MAX };
@@ -77,7 +81,7 @@ static void free_later(uintptr_t begin, size_t size) {
     }
     ferry_unlock_pages();
     if (fits) return;
-    free((void *)old.begin);
+    __libc_free((void *)old.begin);
   }
 }
 
@@ -103,9 +107,9 @@ static uint32_t erase(void *block) {
   return size;
 }
 
-static void *watched_malloc(size_t size) { return record(malloc(size), size); }
-static void *watched_calloc(size_t count, size_t size) { return record(calloc(count, size), count * size); }
-static void *watched_memalign(size_t align, size_t size) { return record(memalign(align, size), size); }
+static void *watched_malloc(size_t size) { return record(__libc_malloc(size), size); }
+static void *watched_calloc(size_t count, size_t size) { return record(__libc_calloc(count, size), count * size); }
+static void *watched_memalign(size_t align, size_t size) { return record(__libc_memalign(align, size), size); }
 static void *watched_aligned_alloc(size_t align, size_t size) { return record(aligned_alloc(align, size), size); }
 
 static int watched_posix_memalign(void **block, size_t align, size_t size) {
@@ -121,13 +125,13 @@ static void watched_free(void *block) {
   if (ferry_delays_frees && !was_mapped && size && size <= FREED_BYTES)
     free_later(begin, size);
   else
-    free(block);
+    __libc_free(block);
 }
 
 static void *watched_realloc(void *block, size_t size) {
   uintptr_t old = (uintptr_t)block;
   uint32_t recorded = erase(block);
-  void *moved = realloc(block, size);
+  void *moved = __libc_realloc(block, size);
   if (!moved && size) {
     record((void *)old, recorded & ~of_a_device);
     return NULL;

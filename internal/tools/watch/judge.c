@@ -127,6 +127,7 @@ bool ferry_judge(struct ferry_side *side, const struct access *access, struct fe
       v.begin < v.end && (side->role == FERRY_HOST_SIDE ? judge_host(&v, access, w->has_unfilled_host, sighting)
                                                         : judge_device(&v, access, sighting));
   close_view(&v);
+  if (is_mistake) sighting->element = access->end - access->begin <= CELL ? v.origin + v.begin : sighting->address;
   return is_mistake;
 }
 

@@ -16,11 +16,16 @@ uint64_t ferry_time_faults(void) { return fault_time; }
 void ferry_limit_faults(uint64_t limit) { fault_limit = limit; }
 uint64_t ferry_count_abandoned(enum ferry_role role) { return abandoned[role]; }
 
-static FERRY_THREAD_LOCAL struct {
-  int count;
-  uintptr_t pages[MOST_PAGES];  // of the step under way
-  bool is_within_lock, has_stepped;
+// One instruction that is being run with its pages open.
+struct step {
+  unsigned count;
+  uintptr_t pages[MOST_PAGES];
   uint64_t mask, began;
+};
+
+static FERRY_THREAD_LOCAL struct {
+  struct step usual, within_lock;  // the second may come while the handler prepares the first
+  bool has_stepped;
   uintptr_t retried;
   uint32_t retried_at;
 } thread;
@@ -38,25 +43,31 @@ static uint64_t nanoseconds(void) {
 static uint64_t *mask_of(ucontext_t *context) { return (uint64_t *)&context->uc_sigmask; }
 
 bool ferry_end_step(ucontext_t *context) {
+  struct step *step = thread.within_lock.count ? &thread.within_lock : &thread.usual;
   context->uc_mcontext.gregs[REG_EFL] &= ~TRAP_FLAG;
-  if (thread.count) *mask_of(context) = thread.mask;
-  while (thread.count > 0 && thread.count <= MOST_PAGES) {
-    uintptr_t page = thread.pages[--thread.count];
-    if (thread.is_within_lock)
-      ferry_protect_page(page, false);
+  if (step->count) *mask_of(context) = step->mask;
+  for (unsigned i = 0; i < step->count && i < MOST_PAGES; i++)
+    if (step == &thread.within_lock)
+      ferry_protect_page(step->pages[i], false);
     else
-      ferry_release(page, page + PAGE);
-  }
-  if (thread.began) fault_time += nanoseconds() - thread.began;
-  thread.began = 0;
+      ferry_release(step->pages[i], step->pages[i] + PAGE);
+  if (step->began) fault_time += nanoseconds() - step->began;
+  step->count = 0, step->began = 0;
   return thread.has_stepped;  // a step over pushf leaves the flag for a later popf
 }
 
 // No handler of the program's may run during the step, as it could start another.
-static void step(uintptr_t page, ucontext_t *context) {
-  if (!thread.count) thread.mask = *mask_of(context), *mask_of(context) |= ~FERRY_FAULT_SIGNALS;
-  thread.pages[thread.count++] = page, thread.has_stepped = true;
+static void add_page(struct step *step, uintptr_t page, ucontext_t *context) {
+  if (!step->count) step->mask = *mask_of(context), *mask_of(context) |= ~FERRY_FAULT_SIGNALS;
+  step->pages[step->count++] = page, thread.has_stepped = true;
   context->uc_mcontext.gregs[REG_EFL] |= TRAP_FLAG;
+}
+
+// A second fault on a page that is open for the step is the program's own.
+static bool can_take(const struct step *step, uintptr_t page) {
+  for (unsigned i = 0; i < step->count && i < MOST_PAGES; i++)
+    if (step->pages[i] == page) return false;
+  return step->count < MOST_PAGES;
 }
 
 // Whose instruction it is.
@@ -169,34 +180,36 @@ static bool is_worth_retrying(uintptr_t address, const struct page *page) {
   return is_new;
 }
 
+// Precondition: the lock is held. Returns whether the access is a mistake.
+static bool judge_and_step(struct page *page, uintptr_t address, ucontext_t *context, struct ferry_sighting *sighting) {
+  const greg_t *registers = context->uc_mcontext.gregs;
+  struct access access = ferry_decode(address, registers);
+  ferry_faults++;
+  if (!thread.usual.began) thread.usual.began = nanoseconds();
+  ferry_hold(address, address + 1);
+  add_page(&thread.usual, page_of(address), context);
+  bool is_mistake = judge_for_all(page, &access, reader_of(&access, registers), sighting);
+  if (is_mistake) abandon_sighted(page, sighting);
+  if (is_mistake || (!page->closers && thread.usual.count == 1)) ferry_end_step(context);
+  return is_mistake;
+}
+
 bool ferry_begin_step(uintptr_t address, ucontext_t *context) {
   struct page *page = ferry_find_page(address);
-  bool is_ours = page && page->was_closed && thread.count < MOST_PAGES;
-  for (int i = 0; i < thread.count; i++) is_ours &= thread.pages[i] != page_of(address);
-  if (!is_ours) return ferry_end_step(context), false;
-
-  thread.is_within_lock = ferry_lock_pages();
-  if (thread.is_within_lock) {  // the lists may be in the middle of a change
+  if (!page || !page->was_closed) return false;
+  struct ferry_sighting sighting;
+  bool is_within_lock = ferry_lock_pages(), is_mistake = false;
+  bool is_ours = can_take(is_within_lock ? &thread.within_lock : &thread.usual, page_of(address));
+  if (is_ours && is_within_lock) {  // the lists may be in the middle of a change
     ferry_protect_page(address, true);
-    step(page_of(address), context);
-  } else if (page->protection == OPEN) {
+    add_page(&thread.within_lock, page_of(address), context);
+  } else if (is_ours && page->protection == OPEN) {
     is_ours = is_worth_retrying(address, page);
-  } else {
-    struct ferry_sighting sighting;
-    struct access access = ferry_decode(address, context->uc_mcontext.gregs);
-    ferry_faults++;
-    if (!thread.began) thread.began = nanoseconds();
-    ferry_hold(address, address + 1);
-    step(page_of(address), context);
-    bool is_mistake = judge_for_all(page, &access, reader_of(&access, context->uc_mcontext.gregs), &sighting);
-    if (is_mistake) abandon_sighted(page, &sighting);
-    if (is_mistake || (!page->closers && thread.count == 1)) ferry_end_step(context);
-    ferry_unlock_pages();
-    if (is_mistake) report(&sighting, context);
-    return true;
+  } else if (is_ours) {
+    is_mistake = judge_and_step(page, address, context, &sighting);
   }
   ferry_unlock_pages();
-  if (!is_ours) ferry_end_step(context);
+  if (is_mistake) report(&sighting, context);
   return is_ours;
 }
 

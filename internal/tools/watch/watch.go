@@ -11,7 +11,8 @@ package watch
 
 /*
 #cgo CFLAGS: -O2 -g -Wall -Wextra -Wno-unused-parameter -D_GNU_SOURCE -fvisibility=hidden
-#cgo LDFLAGS: -ldl
+// A lazy binding would have a handler read the loader's tables, which may lie on closed pages.
+#cgo LDFLAGS: -ldl -Wl,-z,now
 #include <stdlib.h>
 #include "watch.h"
 */
@@ -42,7 +43,7 @@ func (Watcher) Catch(sighted func(*check.Sighting)) {
 		for {
 			s := C.ferry_await_sighting()
 			sighting := &check.Sighting{
-				Kind: check.SightingKind(s.kind), Watch: uint64(s.watch), Address: uint64(s.address), IsFatal: bool(s.is_fatal),
+				Kind: check.SightingKind(s.kind), Watch: uint64(s.watch), Address: uint64(s.address), Element: uint64(s.element), IsFatal: bool(s.is_fatal),
 				Thread: int(s.thread), Returns: slices.Clone(unsafe.Slice((*uintptr)(unsafe.Pointer(&s.returns)), s.depth)),
 			}
 			sighted(sighting)

@@ -45,6 +45,7 @@ struct ferry_sighting {
   enum ferry_sighting_kind kind;
   uint64_t watch;
   uintptr_t address;
+  uintptr_t element;  // where the scalar that holds that address starts, if the access shows it
   bool is_fatal;
   int thread, depth;
   void *returns[FERRY_SIGHTED_FRAMES];
