@@ -17,7 +17,7 @@ const (
 
 	foreignMemory = "Not checked on %s, whose memory ferry cannot watch: any access of a kernel or of the host. Directives and copies were."
 	seesNothing   = "No read of a kernel or of the host was seen: this is a Go program, or runs under valgrind, uses io_uring, or handles SIGSEGV where its system calls cannot be followed."
-	seesNoHost    = "The host's reads and frees, pointers within mapped data and declare target variables were not checked. That needs Linux 5.14, no sanitizer, and ferry loaded before the program's first thread."
+	seesNoHost    = "The host's reads and frees, pointers within mapped data and declare target variables were not checked. That needs Linux 5.11, no sanitizer, and ferry loaded before the program's first thread."
 	seesNoHeap    = "The host's blocks and frees, and pointers to them within mapped data, were not checked. That needs the malloc of glibc 2.35 or later."
 )
 

@@ -141,7 +141,7 @@ func (c *Checker) follow(b *block, r *run) {
 		c.startWatch(b)
 	}
 	if allowance.Touches > 0 || s.stale != 0 {
-		b.deviceSide = b.watch.DeviceSide(b.usable, watchesGuards)
+		b.deviceSide = b.watch.DeviceSide(b.usable, b.isStrict, watchesGuards)
 	}
 	if b.deviceSide == nil {
 		if c.skip(skippedLaunch); b.mirror != nil {

@@ -109,7 +109,8 @@ const (
 // A Watch judges the accesses to a block's two sides. A side is nil if memory runs out.
 type Watch interface {
 	HostSide(Span) Side
-	DeviceSide(_ Span, watchesGuards bool) Side
+	// DeviceSide is told whether the pages are the checker's own, or an image's, which may be read-only.
+	DeviceSide(_ Span, isOwn, watchesGuards bool) Side
 	// NoteUnfilledHost makes poison on the host a suspect.
 	NoteUnfilledHost()
 	// Drop makes the watch go on without its block, with a copy of what that held.

@@ -163,7 +163,7 @@ static bool is_writable(uintptr_t address) {
 
 bool ferry_close_side(struct ferry_side *side, uintptr_t begin, uintptr_t end) {
   ferry_lock_pages();
-  bool is_own = side->role == FERRY_DEVICE_SIDE && !ferry_dispatches;  // also on a Linux that cannot tell
+  bool is_own = side->role == FERRY_DEVICE_SIDE && side->watch->is_own_memory;
   bool can = !side->is_lost && !ferry_is_too_fragmented() && (is_own || (is_writable(begin) && is_writable(end - 1)));
   for (uintptr_t at = page_of(begin); can && at < end; at += PAGE) {
     struct page *page = ferry_find_page(at);

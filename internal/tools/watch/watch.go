@@ -142,8 +142,8 @@ func (w watch) attach(s *C.struct_ferry_side, r check.Span, role C.enum_ferry_ro
 
 func (w watch) HostSide(r check.Span) check.Side { return w.attach(&w.c.host, r, C.FERRY_HOST_SIDE) }
 
-func (w watch) DeviceSide(r check.Span, watchesGuards bool) check.Side {
-	w.c.watches_guards = C.bool(watchesGuards)
+func (w watch) DeviceSide(r check.Span, isOwn, watchesGuards bool) check.Side {
+	w.c.is_own_memory, w.c.watches_guards = C.bool(isOwn), C.bool(watchesGuards)
 	return w.attach(&w.c.device, r, C.FERRY_DEVICE_SIDE)
 }
 

@@ -85,7 +85,7 @@ struct ferry_watch {
   struct ferry_side host, device;
   uintptr_t data, size;  // the device's copy, around which the device side may have guard zones
   uintptr_t on_device, on_host, stale;
-  bool has_unfilled_host, is_dropped, watches_guards;
+  bool has_unfilled_host, is_dropped, watches_guards, is_own_memory;
   uintptr_t code_begin, code_end;  // the kernel's image, for a pointee
 };
 
