@@ -66,6 +66,7 @@ func TestCheckFindsTheStatementOfEachHiddenMistake(t *testing.T) {
 			"pointer-to-the-stack": "unmapped-pointer: view: the kernel follows the pointer at byte 8",
 			"section-too-long":     "overrun: a", "read-just-beyond": "overrun: a", "freed-while-mapped": "host-freed: a", "freed-before-it-runs": "host-freed: a",
 			"results-overwritten": "lost-write: a", "static-section-too-long": "overrun: table",
+			"wrong-direction": "lost-write: a", "fetched-from-an-idle-device": "host-read: a", "entered-at-each-step": "leak: a",
 			"deep-recursion": "failure: target: the kernel overflows its stack",
 		} {
 			report := ferryTool(t, "check", program, name).stderr
@@ -86,7 +87,7 @@ func TestProgramsWorkBesideClosedPages(t *testing.T) {
 	t.Parallel()
 	for _, flags := range optimizations {
 		program := compile(t, "testdata/harmless.c", flags...)
-		for _, name := range []string{"system-calls", "streams", "threads", "children", "signals", "same-values", "padding", "reused-memory", "own-pointers"} {
+		for _, name := range []string{"system-calls", "streams", "threads", "children", "signals", "same-values", "padding", "reused-memory", "own-pointers", "reset"} {
 			t.Run(fmt.Sprint(name, flags), func(t *testing.T) {
 				t.Parallel()
 				ferryTool(t, "check", program, name).requireSuccess(t)

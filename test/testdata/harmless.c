@@ -163,7 +163,8 @@ static void padding(void) {
     int kind;
     double mass;
   } *all = malloc(N * sizeof *all), *copy = malloc(N * sizeof *all);
-  char name[256];
+  char name[256], same_name[256];
+  volatile size_t whole = sizeof name;
 #pragma omp target map(from : all[0 : N], name)
   {
     for (int i = 0; i < N; i++) all[i].kind = i, all[i].mass = 1;
@@ -171,6 +172,8 @@ static void padding(void) {
     strcpy(name, "short");
   }
   memcpy(copy, all, N * sizeof *all);
+  memcpy(same_name, name, whole);
+  CHECK(!strcmp(name, same_name));
   CHECK(copy[9].kind == 10 && strlen(name) == 5 && fwrite(all, sizeof *all, N, tmpfile()) == N);
 }
 
@@ -218,13 +221,27 @@ static void own_pointers(void) {
   second->next = NULL;
 }
 
+// Each run starts again from the host's values, in a work array that grows.
+static void reset(void) {
+  double *work = NULL;
+  for (int size = 16; size < 100000; size *= 8) {
+    work = memset(realloc(work, size * sizeof *work), 0, size * sizeof *work);
+#pragma omp target data map(to : work[0 : size])
+    for (int run = 0; run < 3; run++) {
+#pragma omp target update to(work[0 : size])
+      compute(work);
+    }
+  }
+}
+
 int main(int argc, char **argv) {
   static const struct {
     const char *name;
     void (*run)(void);
   } cases[] = {{"system-calls", system_calls}, {"streams", streams}, {"threads", threads},
                {"children", children},         {"signals", signals}, {"same-values", same_values},
-               {"padding", padding},           {"reused-memory", reused_memory}, {"own-pointers", own_pointers}};
+               {"padding", padding},           {"reused-memory", reused_memory}, {"own-pointers", own_pointers},
+               {"reset", reset}};
   page = memset(aligned_alloc(4096, 4096), 0, 4096);
   double *results = page->results;
   int found = 0;

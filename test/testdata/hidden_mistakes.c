@@ -132,6 +132,38 @@ static void results_overwritten(void) {
   }
 }
 
+static void wrong_direction(void) {
+  double *a = zeros();
+#pragma omp target data map(to : a[0 : N])
+  {
+    fill(a);
+#pragma omp target update from(a[0 : N]) if (fixed)
+#pragma omp target update to(a[0 : N]) if (!fixed)
+    sink = a[1];  // wrong-direction
+  }
+}
+
+static void fetched_from_an_idle_device(void) {
+  double *a = zeros();
+#pragma omp target data map(to : a[0 : N]) device(1)
+#pragma omp target data map(to : a[0 : N]) device(0)
+  {
+    fill(a);
+#pragma omp target update from(a[0 : N]) device(!fixed)
+    sink = a[1];  // fetched-from-an-idle-device
+  }
+}
+
+static void entered_at_each_step(void) {
+  double *a = zeros();
+  for (volatile int step = 0; step < 3; step++) {
+    a[0] = step;
+#pragma omp target enter data map(to : a[0 : N])  // entered-at-each-step
+    sink = sum_of(a);
+#pragma omp target exit data map(release : a[0 : N]) if (fixed)
+  }
+}
+
 double factor = 1;
 #pragma omp declare target enter(factor)
 
@@ -264,6 +296,8 @@ int main(int argc, char **argv) {
       {"pointer-to-the-stack", pointer_to_the_stack}, {"section-too-long", section_too_long},
       {"read-just-beyond", read_just_beyond},         {"freed-while-mapped", freed_while_mapped},
       {"freed-before-it-runs", freed_before_it_runs}, {"deep-recursion", deep_recursion}, {"stale-after-many-reads", stale_after_many_reads},
+      {"wrong-direction", wrong_direction}, {"fetched-from-an-idle-device", fetched_from_an_idle_device},
+      {"entered-at-each-step", entered_at_each_step},
       {"results-overwritten", results_overwritten},   {"static-section-too-long", static_section_too_long}};
   fixed = argc > 2;
   for (size_t i = 0; argc > 1 && i < sizeof cases / sizeof *cases; i++)

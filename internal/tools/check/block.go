@@ -38,6 +38,7 @@ type block struct {
 	mayBeEmpty []bool      // for each page of the data: it may hold poison
 	pointers   []uint64    // the offsets of the words that may be pointers
 	attached   map[uint64]struct{}
+	isUnused   bool // it has the bytes of its last upload, as no kernel has reached it since
 	launches   int
 	lastKernel place
 	visit      uint64 // the launch that has last reached it
@@ -46,14 +47,14 @@ type block struct {
 	hostSide, deviceSide Side
 	followers            int // kernels that are running with its pages closed
 	hasUnfilledHost      bool
-	copiedUnfilled       place  // the last directive that gave the host poison
-	dropped              []byte // what it held at its end, if the host has yet to get that
+	copiedUnfilled       place        // the last directive that gave the host poison
+	dropped              []byte       // what it held at its end, if the host has yet to get that
+	overwritten          *overwriting // if that is how it has ended
 
-	freedOnHost   *lead             // until it is clear whether the mapping is still in use
-	inherited     *block            // whose results the host lacked when this was uploaded
-	overwrittenAt place             // if that is the block itself
-	unfilledFrom  *block            // whose poison the host had when this was uploaded
-	poisonedBy    *findings.Finding // a kernel's read of unfilled bytes, which it may have copied here
+	freedOnHost  *lead             // until it is clear whether the mapping is still in use
+	inherited    *block            // whose results the host lacked when this was uploaded
+	unfilledFrom *block            // whose poison the host had when this was uploaded
+	poisonedBy   *findings.Finding // a kernel's read of unfilled bytes, which it may have copied here
 }
 
 // bytes returns the device's side.

@@ -17,17 +17,21 @@ type droppedBlocks struct {
 const maxDropped, maxDroppedBytes = 1024, 1 << 30
 
 // firstResult returns the offset of a byte that is newer on the device, or -1.
-func (c *Checker) firstResult(b *block) (offset int) {
-	offset = -1
+func (c *Checker) firstResult(b *block) int {
 	if b.mirror == nil || b.mirror.isBlank {
-		return offset
+		return -1
 	}
 	if b.holdsGoPointers() { // a kernel's changes to those never come back
 		for word := range b.entry.Mask(b.entry.Range().Begin).Within(b.data.size()) {
 			copy(b.mirror.OnDevice[word.Offset:], b.bytes()[word.Offset:min(word.Offset+cellSize, b.data.size())])
 		}
 	}
-	b.mirror.newerCells(0, len(b.bytes()), b.bytes(), func(cell int, newer byte) bool {
+	return c.firstResultIn(b, 0, len(b.bytes()))
+}
+
+func (c *Checker) firstResultIn(b *block, begin, end int) (offset int) {
+	offset = -1
+	b.mirror.newerCells(begin, end, b.bytes(), func(cell int, newer byte) bool {
 		if !c.isDevicePointer(b, uint64(cell)) {
 			offset = cell + bits.TrailingZeros8(newer)
 		}
@@ -100,42 +104,41 @@ func (c *Checker) endDropped(b *block) {
 	c.dropped.bytes, b.dropped = c.dropped.bytes-b.data.size(), nil
 }
 
-// overwriteResults looks at an upload over bytes that are newer on the device. If the host has changed nothing, that
-// is a deliberate reset. Otherwise it may have meant to send only its changes, so the function
-// that this returns makes the others suspect, once they are copied.
-func (c *Checker) overwriteResults(b *block, host Span, at place) (markOld func()) {
+// overwriteResults looks at an upload over bytes that are newer on the device. They live on as a dropped block.
+func (c *Checker) overwriteResults(b *block, host Span, at place) {
 	if !b.hasClosedHost() || b.followers > 0 {
-		return nil
+		return
 	}
 	defer c.timeComparing()()
 	c.noteHostChanges(b)
-	m, begin, end, first := b.mirror, int(host.Begin-b.host.Begin), int(host.End-b.host.Begin), -1
-	var old []byte
-	m.newerCells(begin, end, b.bytes(), func(cell int, newer byte) bool {
-		if c.isDevicePointer(b, uint64(cell)) {
-			return true
-		} else if first < 0 {
-			first, old = cell+bits.TrailingZeros8(newer), make([]byte, (end-cell+cellSize-1)/cellSize)
-		}
-		old[cell/cellSize-first/cellSize] = newer
-		return true
-	})
-	if first < 0 {
-		return nil
+	m, begin, end := b.mirror, host.Begin-b.host.Begin, host.End-b.host.Begin
+	offset := c.firstResultIn(b, int(begin), int(end))
+	if offset < 0 {
+		return
 	}
-	c.find(lead{kind: findings.LostWrite, isNote: true, at: at, of: b, repair: fetchFirst}, "what the device wrote, from byte %d, is overwritten with the host's older values", first)
-	if m.firstStale(begin, end) < 0 {
-		return nil
+	c.find(lead{kind: findings.LostWrite, isNote: true, at: at, of: b, repair: fetchFirst}, "what the device wrote, from byte %d, is overwritten with the host's older values", offset)
+	c.lastID++
+	old := &block{
+		id: c.lastID, name: b.name, device: b.device, mappedBy: b.mappedBy, history: slices.Clone(b.history), lastKernel: b.lastKernel, freedAt: &at,
+		host: host, data: spanAt(b.data.Begin+begin, host.size()), mirror: c.newMirror(host.size()), dropped: c.spares.take(host.size()),
+		overwritten: &overwriting{firstByte: begin, isReset: m.firstStale(int(begin), int(end)) < 0},
 	}
-	return func() {
-		for i, marks := range old {
-			m.Stale[first/cellSize+i] |= marks
-		}
-		m.mayBeStale, b.inherited, b.overwrittenAt = true, b, at
-	}
+	copy(old.dropped, b.bytes()[begin:])
+	old.mirror.sync(0, m.OnDevice[begin:end], m.OnHost[begin:end])
+	c.startWatch(old)
+	old.watch.Drop(old.dropped)
+	old.hostSide = old.watch.HostSide(host)
+	c.guardResults(old)
+	c.keepDropped(old)
 }
 
-const fetchFirst = "add target update from() before the host changes the data, or update only the section that it has changed"
+// An overwriting is an upload that has dropped the results in part of a block.
+type overwriting struct {
+	firstByte uint64
+	isReset   bool // the host had changed nothing, so kernels are meant to start again from its values
+}
+
+const fetchFirst = "fetch the results with target update from() first, or send only the section that the host has changed"
 
 // findOldRead reports a use of host bytes that are newer on a device, or were so when it dropped them.
 func (c *Checker) findOldRead(b *block, access *event.Stack, reader string, offset uint64) *findings.Finding {
@@ -144,7 +147,10 @@ func (c *Checker) findOldRead(b *block, access *event.Stack, reader string, offs
 		return c.find(d, "%s byte %d, which is newer on device %d", reader, offset, b.device)
 	}
 	d.kind, d.at = findings.LostWrite, *b.freedAt
-	if b.askedBack {
+	if b.overwritten != nil {
+		d.repair = fetchFirst
+		return c.find(d, "what the device wrote is overwritten with the host's older values, and then %s byte %d", reader, b.overwritten.firstByte+offset)
+	} else if b.askedBack {
 		return c.find(d, "what the device wrote is thrown away, though %s asked for it, and then %s byte %d", c.lines.Of(b.swallowed.Place).Where(), reader, offset)
 	}
 	return c.find(d, "what the device wrote is thrown away, and then %s byte %d", reader, offset)

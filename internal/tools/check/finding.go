@@ -121,6 +121,20 @@ func (l *ledger) find(d lead, format string, args ...any) (root *findings.Findin
 	return root
 }
 
+// adopt puts a finding, which may be nil, under a cause that has shown later. That takes its place in the order.
+func (l *ledger) adopt(cause, effect *findings.Finding) {
+	if effect == nil {
+		return
+	}
+	from, to := slices.Index(l.roots, cause), slices.Index(l.roots, effect)
+	if from < 0 || to < 0 || from == to {
+		return
+	}
+	cause.Consequences = append(append(cause.Consequences, effect), effect.Consequences...)
+	effect.Consequences, l.roots[min(from, to)] = nil, cause
+	l.roots = slices.Delete(l.roots, max(from, to), max(from, to)+1)
+}
+
 func (l *ledger) describe(d *lead, statement event.Line, message string) *findings.Finding {
 	f := &findings.Finding{
 		Kind: d.kind, IsNote: d.isNote, Variable: d.of.name, At: l.lines.Of(d.at.Place), Message: message, Count: 1,

@@ -74,7 +74,7 @@ func (c *Checker) beginDeviceCode(r *run) (end func()) {
 func (c *Checker) prepare(b *block, r *run, site *event.Site, sight Sight) {
 	c.confirmFreed(b, site)
 	b.remember(r.at.Place, "used by a kernel")
-	if b.launches, b.lastKernel = b.launches+1, r.at; !b.isReadable() {
+	if b.launches, b.lastKernel, b.isUnused = b.launches+1, r.at, false; !b.isReadable() {
 		return
 	}
 	c.coverage.Bytes += b.data.size()

@@ -56,7 +56,7 @@ func (c *Checker) distance(x, y place) int {
 
 // unpaired returns the directives whose references are left. Each exit is taken for the partner of the
 // nearest enter, as programs keep a pair in one function or class.
-func (c *Checker) unpaired(b *block) (left []place) {
+func (c *Checker) unpaired(b *block) (left []count) {
 	counts := slices.Clone(b.counts)
 	for _, exit := range b.counts {
 		for owed := -exit.net; owed > 0; {
@@ -75,13 +75,19 @@ func (c *Checker) unpaired(b *block) (left []place) {
 	}
 	for _, enter := range counts {
 		if enter.net > 0 {
-			left = append(left, enter.at)
+			left = append(left, enter)
 		}
 	}
 	if left == nil {
-		return []place{b.mappedBy}
+		return []count{{b.mappedBy, 1}}
 	}
 	return left
+}
+
+// A leak is what one directive has left of one variable, which may be several blocks: a descriptor and its data, or those of a loop.
+type leak struct {
+	at, mappedBy place
+	variable     string
 }
 
 func (c *Checker) findLeaks(device int) {
@@ -89,11 +95,24 @@ func (c *Checker) findLeaks(device int) {
 		return b.device != device || b.freedAt != nil || len(b.history) == 0 || b.isPrivate || b.isDeclared
 	})
 	slices.SortFunc(leaked, func(a, b *block) int { return cmp.Compare(a.id, b.id) })
+	bytes, roots, unpaired := map[leak]uint64{}, map[leak]*findings.Finding{}, map[*block][]count{}
+	for _, b := range leaked {
+		unpaired[b] = c.unpaired(b)
+		for _, enter := range unpaired[b] {
+			bytes[leak{enter.at, b.mappedBy, b.name}] += b.data.size()
+		}
+	}
 	for _, b := range leaked {
 		var root *findings.Finding
-		for _, at := range c.unpaired(b) {
-			d := lead{kind: findings.Leak, at: at, of: b, group: place{Place: at.Place}}
-			root = c.find(d, "this %s has no partner, so %d bytes are still on device %d when the program ends", at.What, b.data.size(), device)
+		for _, enter := range unpaired[b] {
+			l := leak{enter.at, b.mappedBy, b.name}
+			if roots[l] == nil {
+				d := lead{kind: findings.Leak, at: l.at, of: b, group: place{Place: l.at.Place}}
+				roots[l] = c.find(d, "this %s has no partner, so %d bytes are still on device %d when the program ends", l.at.What, bytes[l], device)
+			}
+			if root = roots[l]; enter.net > 1 { // it has found its own mapping present, and so copied nothing
+				c.adopt(root, c.causes[b.mistake(findings.Stale)])
+			}
 		}
 		if b.freedOnHost != nil {
 			b.freedOnHost.cause = root

@@ -56,6 +56,9 @@ func (c *Checker) findUnfilledRead(d lead, offset uint64) (root *findings.Findin
 		root = c.findUnfilledCopy(from, d.access, "a later kernel", b.host.Begin+offset-from.host.Begin)
 	} else {
 		d.kind, d.cause = findings.Uninitialized, c.causeOfPoison(b, b.bytes(), offset)
+		if b.host.size() == 0 {
+			d.repair = "fill the whole block first: omp_target_memcpy counts bytes, not elements"
+		}
 		root = c.find(d, "the kernel reads byte %d, which nothing has filled", offset)
 	}
 	c.firstPoison = cmp.Or(c.firstPoison, root)

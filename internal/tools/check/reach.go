@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -96,6 +97,7 @@ func (c *Checker) reachArgument(site *event.Site, it *event.Item, arg *uint64, r
 	case b != nil && b.freedAt == nil && b.device != site.Device:
 		c.find(lead{kind: findings.WrongDevice, at: r.at, of: b}, "the block is on device %d, and %s gives it to a kernel on device %d", b.device, it.Name, site.Device)
 	case b != nil:
+		b.name = cmp.Or(b.name, it.Name) // a block of omp_target_alloc has none
 		c.reachBlock(r, b)
 	case *arg == 0 || site.Unified || c.isAccessible(*arg) || sight >= SeesHost && c.reachHost(r, hostPointer{value: *arg, holder: named}):
 	case isKernels || it.Type.Has(mapping.Literal|mapping.Private):

@@ -58,11 +58,8 @@ func (c *Checker) findKernelsRead(s *Sighting, b *block, access *event.Stack) {
 	case s.Kind == ReadsUnfilled:
 		root = c.findUnfilledRead(d, s.Address-b.data.Begin)
 		r.readPoison = cmp.Or(r.readPoison, root)
-	case isInherited && b.inherited == b:
-		d.kind, d.at, d.group, d.repair = findings.LostWrite, b.overwrittenAt, b.overwrittenAt, fetchFirst
-		root = c.find(d, "what the device wrote is overwritten with the host's older values, and then a kernel reads byte %d", offset)
 	case isInherited:
-		root = c.findOldRead(b.inherited, access, "a later kernel is given the host's", b.host.Begin+offset-b.inherited.host.Begin)
+		root = c.findOldRead(b.inherited, access, "a later kernel reads the host's", b.host.Begin+offset-b.inherited.host.Begin)
 	default:
 		d.kind = findings.Stale
 		root = c.find(d, "the kernel reads byte %d, which the host has changed since it was last copied", offset)

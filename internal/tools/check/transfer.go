@@ -27,9 +27,8 @@ func (c *Checker) transfer(e *event.Event) (after func()) {
 	if isLive && (e.Site.Action == event.Routine || device != b.data) {
 		c.fillMirror(b)
 	}
-	var restore func()
 	if isLive && e.Kind == event.Upload && e.Entry == b.entry {
-		restore = c.overwriteResults(b, host, placeOf(e.Site))
+		c.overwriteResults(b, host, placeOf(e.Site))
 	}
 	releaseHost, releaseDevice := c.hold(host), c.hold(device)
 	c.copying = append(c.copying, e)
@@ -39,9 +38,7 @@ func (c *Checker) transfer(e *event.Event) (after func()) {
 		c.copying = slices.DeleteFunc(c.copying, func(other *event.Event) bool { return other == e })
 		if e.Err == nil && isLive && b.freedAt == nil {
 			defer c.timeComparing()()
-			if c.transferred(e, b); restore != nil {
-				restore()
-			}
+			c.transferred(e, b)
 		}
 	}
 }
@@ -49,7 +46,11 @@ func (c *Checker) transfer(e *event.Event) (after func()) {
 func (c *Checker) transferred(e *event.Event, b *block) {
 	host, device := hostSpan(e.Host), spanAt(e.Device, e.Size)
 	b.remember(e.Site.Place(), transferSteps[e.Kind])
-	b.wasUploadedWhole = b.wasUploadedWhole || e.Kind == event.Upload && device == b.data
+	if e.Kind == event.Upload && device == b.data {
+		b.wasUploadedWhole, b.isUnused = true, e.Entry != nil
+	} else if e.Kind != event.Download {
+		b.isUnused = false
+	}
 	if b.wasUploaded = b.wasUploaded || e.Kind == event.Upload; e.Kind == event.Download {
 		b.swallowed, b.askedBack = nil, false
 	}
@@ -96,6 +97,9 @@ const maxFromDevices = 1 << 12
 func (c *Checker) downloaded(e *event.Event, b *block, isMaps bool) {
 	host := hostSpan(e.Host)
 	for _, other := range c.othersOver(b, host) {
+		if b.isUnused { // so it only gives back what the host had
+			break
+		}
 		part := host.within(other.host)
 		begin, end := part.Begin-other.host.Begin, part.End-other.host.Begin
 		copy(other.mirror.OnDevice[begin:end], other.bytes()[begin:end])
@@ -113,7 +117,9 @@ func (c *Checker) downloaded(e *event.Event, b *block, isMaps bool) {
 func (c *Checker) inheritOldBytes(b *block, host Span, isMaps bool, site *event.Site) {
 	for _, other := range c.othersOver(b, host) {
 		part, m := host.within(other.host), other.mirror
-		if other.hasUnfilledHost && isMaps {
+		if other.overwritten != nil && other.overwritten.isReset {
+			continue
+		} else if other.hasUnfilledHost && isMaps {
 			b.unfilledFrom = other
 		}
 		m.newerCells(int(part.Begin-other.host.Begin), int(part.End-other.host.Begin), other.bytes(), func(cell int, newer byte) bool {

@@ -198,9 +198,15 @@ struct access ferry_decode(uintptr_t address, const greg_t *registers) {
   if (!use.width) return (struct access){address, address + (writes ? WIDEST : 1), .reads = !writes, .writes = writes};
 
   bool updates = writes && use.kind != MOVES && (in.map == ONE_BYTE || (in.map == MAP_0F && in.opcode >= 0xb0));
-  struct access access = {address, address + use.width, !writes || updates,         writes,
-                          true,    use.kind == MOVES,   use.kind == MASKS && writes};
-  if (is_string_move(&in)) {
+  struct access access = {address,
+                          address + use.width,
+                          .reads = !writes || updates,
+                          .writes = writes,
+                          .is_exact = true,
+                          .only_moves = use.kind == MOVES,
+                          .is_bulk = is_string_move(&in),
+                          .only_masks = use.kind == MASKS && writes};
+  if (access.is_bulk) {
     enum { GOES_DOWN = 0x400 };
     if (in.prefix == PREFIX_F3 && !(registers[REG_EFL] & GOES_DOWN))
       access.end = address + use.width * lower(registers[REG_RCX], PAGE);

@@ -17,12 +17,9 @@ enum { GRAIN = 16, GRAINS = PAGE / GRAIN, LARGEST = INT32_MAX };
 static const uint32_t of_a_device = 1U << 31;
 
 static uint32_t *sizes_of(struct page *page) {
-  enum { SLAB = 1 << 18 };
-  static uint32_t *next, *end;
   if (page->sizes) return page->sizes;
   ferry_lock_pages();
-  if (next == end) next = ferry_map_pages(SLAB * sizeof *next), end = next ? next + SLAB : NULL;
-  if (next && !page->sizes) next += GRAINS, page->sizes = next - GRAINS;
+  if (!page->sizes) page->sizes = ferry_take_memory(GRAINS * sizeof(uint32_t));
   ferry_unlock_pages();
   return page->sizes;
 }
@@ -128,10 +125,14 @@ static void watched_free(void *block) {
     __libc_free(block);
 }
 
+FERRY_THREAD_LOCAL bool ferry_is_reallocating;
+
 static void *watched_realloc(void *block, size_t size) {
   uintptr_t old = (uintptr_t)block;
   uint32_t recorded = erase(block);
+  ferry_is_reallocating = true;
   void *moved = __libc_realloc(block, size);
+  ferry_is_reallocating = false;
   if (!moved && size) {
     record((void *)old, recorded & ~of_a_device);
     return NULL;

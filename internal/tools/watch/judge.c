@@ -69,10 +69,24 @@ static bool may_be_padding(const struct view *v, uintptr_t word) {
   return recurs;
 }
 
+static bool is_text(uint8_t byte) { return byte >= ' ' && byte <= '~'; }
+
+// Reports whether unfilled bytes follow text and its terminator, as they do in a buffer for a string.
+static bool may_follow_a_string(const struct view *v, uintptr_t word) {
+  enum { LONGEST = 1024 };
+  uintptr_t first = higher(higher(v->origin, page_of(word)), word - LONGEST), at = word;
+  while (at > first && ((const uint8_t *)at)[-1] == (uint8_t)(poison >> (at - 1) % WORD * 8)) at--;
+  const uint8_t *after = (const uint8_t *)at;
+  return at >= first + 2 && !after[-1] && is_text(after[-2]) &&
+         (at % WORD || (is_text(after[-3]) && is_text(after[-4])));
+}
+
 static uintptr_t first_unfilled(const struct view *v, const struct access *access) {
-  bool copies = access->only_moves && (access->end - access->begin >= CELL || v->end - v->begin >= CELL);
+  bool copies = access->is_bulk || (access->only_moves && access->end - access->begin >= CELL);
   for (uintptr_t word = (v->origin + v->begin) & -(uintptr_t)WORD; word < v->origin + v->end; word += WORD)
-    if (!access->only_masks && is_poison(v, word) && !(copies && may_be_padding(v, word))) return word;
+    if (!access->only_masks && is_poison(v, word) &&
+        !(copies && (may_be_padding(v, word) || may_follow_a_string(v, word))))
+      return word;
   return 0;
 }
 

@@ -1,8 +1,7 @@
 // go:build linux && amd64
 
 // The state of every page that is watched. Several sides may share a page, with one another and with other data.
-#include <sched.h>
-#include <stdlib.h>
+#include <errno.h>
 #include <sys/mman.h>
 
 #include "parts.h"
@@ -133,10 +132,15 @@ void ferry_resume(void) { count_suspensions(-1); }
 
 bool ferry_is_too_fragmented(void) { return borders > MAX_BORDERS; }
 
+static size_t count_pages(const struct ferry_side *side) { return (side->end - 1) / PAGE - side->begin / PAGE + 1; }
+static size_t size_of_claims(const struct ferry_side *side) {
+  return count_pages(side) * (sizeof *side->claims + sizeof *side->states);
+}
+
 bool ferry_attach_side(struct ferry_watch *watch, struct ferry_side *side, enum ferry_role role) {
   if (!has_pages(side->begin, side->end, ferry_need_page)) return false;
-  size_t count = (side->end - 1) / PAGE - side->begin / PAGE + 1;
-  struct claim *claims = calloc(count, sizeof *claims + sizeof *side->states);
+  size_t count = count_pages(side);
+  struct claim *claims = ferry_take_memory(size_of_claims(side));
   if (!claims) return false;
   ferry_lock_pages();
   side->watch = watch, side->role = role, side->claims = claims,
@@ -225,8 +229,20 @@ void ferry_detach_side(struct ferry_side *side) {
   ferry_lock_pages();
   ferry_lose_side(side);
   ferry_unlock_pages();
-  free(side->claims);
+  ferry_give_memory(side->claims, size_of_claims(side));
   side->claims = NULL, side->states = NULL;
+}
+
+struct ferry_watch *ferry_new_watch(uint64_t id) {
+  struct ferry_watch *watch = ferry_take_memory(sizeof *watch);
+  if (!watch) ferry_die_of_limit("memory for ferry check", ENOMEM);
+  watch->id = id;
+  return watch;
+}
+
+void ferry_end_watch(struct ferry_watch *watch) {
+  ferry_detach_side(&watch->host), ferry_detach_side(&watch->device);
+  ferry_give_memory(watch, sizeof *watch);
 }
 
 // Returns a page at or after the address that has claims, or the end. It needs no lock.

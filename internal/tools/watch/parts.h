@@ -28,13 +28,15 @@ static inline uintptr_t higher(uintptr_t a, uintptr_t b) { return a > b ? a : b;
 extern bool ferry_dispatches;
 // Makes a system call that does not. It returns a negative number for an error, and leaves errno alone.
 long ferry_syscall(long number, long a, long b, long c, long d, long e, long f);
-// Returns zeroed pages, or null.
-void *ferry_map_pages(size_t size);
 void ferry_sigaction_return(void);
 bool ferry_start_dispatch(void);
 void ferry_dispatch(ucontext_t *);
 // Reports whether a fault was the end of a call that has made a thread or a process.
 bool ferry_finish_clone(ucontext_t *);
+
+// memory.c. Memory is zeroed, or null if there is none.
+void *ferry_map_pages(size_t size), *ferry_take_memory(size_t size);
+void ferry_give_memory(void *block, size_t size);
 
 // buffers.c: makes a system call with the memory that it uses held open.
 long ferry_call_with_buffers(long number, const long *args, ucontext_t *);
@@ -96,6 +98,7 @@ struct access {
   bool reads, writes;
   bool is_exact;    // it writes all of the range, and not only some part
   bool only_moves;  // the bytes may be padding that is copied along
+  bool is_bulk;     // it is part of a longer copy, a repeated move's or a system call's
   bool only_masks;  // it sets or clears bits, so what it reads is no input
 };
 
@@ -142,6 +145,7 @@ const void *ferry_heap_routine(const char *name);
 struct ferry_storage ferry_block_at(uintptr_t address, bool may_be_freed);
 void ferry_forget_block(uintptr_t address);
 extern _Atomic bool ferry_delays_frees;
+extern FERRY_THREAD_LOCAL bool ferry_is_reallocating;  // which copies a block, and is no use of it
 
 // files.c
 extern bool ferry_knows_heap;

@@ -76,16 +76,18 @@ struct reader {
   bool is_judged;
 };
 
-static struct reader reader_of(const struct access *access, const greg_t *registers) {
-  struct reader reader = {registers[REG_RIP], registers[REG_RSP], !ferry_is_reporting};
+static struct reader reader_of(struct access *access, const greg_t *registers) {
+  struct reader reader = {registers[REG_RIP], registers[REG_RSP], !ferry_is_reporting && !ferry_is_reallocating};
   if (reader.code - ferry_memmove_code.begin < ferry_memmove_code.end - ferry_memmove_code.begin) {
     bool is_held = ferry_hold(reader.stack, reader.stack + 8);
     reader.code = *(uintptr_t *)reader.stack;  // it has no frame, so this is its caller
     if (is_held) ferry_release(reader.stack, reader.stack + 8);
+    access->is_bulk = true;
   } else if (reader.code - ferry_libc_code.begin < ferry_libc_code.end - ferry_libc_code.begin) {
     // Its string routines read whole vectors beyond a string's ends.
     bool is_argument = access->begin == (uintptr_t)registers[REG_RDI] || access->begin == (uintptr_t)registers[REG_RSI];
-    reader.is_judged &= access->writes || access->end - access->begin <= 8 || is_argument;
+    if (!access->writes && access->end - access->begin > 8)
+      reader.is_judged &= is_argument, access->end = access->begin + 1;
   }
   reader.is_judged &= !is_ferrys(reader.code);
   return reader;
@@ -188,7 +190,8 @@ static bool judge_and_step(struct page *page, uintptr_t address, ucontext_t *con
   if (!thread.usual.began) thread.usual.began = nanoseconds();
   ferry_hold(address, address + 1);
   add_page(&thread.usual, page_of(address), context);
-  bool is_mistake = judge_for_all(page, &access, reader_of(&access, registers), sighting);
+  struct reader reader = reader_of(&access, registers);
+  bool is_mistake = judge_for_all(page, &access, reader, sighting);
   if (is_mistake) abandon_sighted(page, sighting);
   if (is_mistake || (!page->closers && thread.usual.count == 1)) ferry_end_step(context);
   return is_mistake;
@@ -218,7 +221,13 @@ void ferry_judge_buffer(uintptr_t begin, uintptr_t end, bool is_written, ucontex
   for (; begin < end; begin = page_of(begin) + PAGE) {
     struct page *page = ferry_find_page(begin);
     if (!page || !page->closers) continue;
-    struct access access = {begin, lower(end, page_of(begin) + PAGE), !is_written, is_written, true, true, false};
+    struct access access = {begin,
+                            lower(end, page_of(begin) + PAGE),
+                            .reads = !is_written,
+                            .writes = is_written,
+                            .is_exact = true,
+                            .only_moves = true,
+                            .is_bulk = true};
     struct ferry_sighting sighting;
     bool is_mistake = false;
     if (!ferry_lock_pages())

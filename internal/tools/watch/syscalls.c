@@ -70,12 +70,6 @@ __asm__(
     "  hlt\n"
     "ferry_exempt_end:\n");
 
-void *ferry_map_pages(size_t size) {
-  long pages = ferry_syscall(SYS_mmap, 0, (long)size, PROT_READ | PROT_WRITE,
-                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  return pages < 0 ? NULL : (void *)pages;
-}
-
 static bool set_dispatch(bool is_on) {
   long begin = is_on ? (long)ferry_exempt_begin : 0, size = is_on ? (long)ferry_exempt_end - begin : 0;
   return !ferry_syscall(SYS_prctl, PR_SET_SYSCALL_USER_DISPATCH, is_on, begin, size, 0, 0);

@@ -13,7 +13,6 @@ package watch
 #cgo CFLAGS: -O2 -g -Wall -Wextra -Wno-unused-parameter -D_GNU_SOURCE -fvisibility=hidden
 // A lazy binding would have a handler read the loader's tables, which may lie on closed pages.
 #cgo LDFLAGS: -ldl -Wl,-z,now
-#include <stdlib.h>
 #include "watch.h"
 */
 import "C"
@@ -112,11 +111,7 @@ func addressOf(bytes []byte) C.uintptr_t {
 	return C.uintptr_t(uintptr(unsafe.Pointer(unsafe.SliceData(bytes))))
 }
 
-func newWatch(id uint64) watch {
-	w := watch{(*C.struct_ferry_watch)(C.malloc(C.sizeof_struct_ferry_watch))}
-	*w.c = C.struct_ferry_watch{id: C.uint64_t(id)}
-	return w
-}
+func newWatch(id uint64) watch { return watch{C.ferry_new_watch(C.uint64_t(id))} }
 
 // Watch implements check.Watcher.
 func (Watcher) Watch(id uint64, data check.Span, copies *check.Copies) check.Watch {
@@ -150,11 +145,7 @@ func (w watch) DeviceSide(r check.Span, isOwn, watchesGuards bool) check.Side {
 func (w watch) NoteUnfilledHost()  { w.c.has_unfilled_host = true }
 func (w watch) Drop(device []byte) { C.ferry_drop_watch(w.c, addressOf(device)) }
 
-func (w watch) End() {
-	side{&w.c.host}.Detach()
-	side{&w.c.device}.Detach()
-	C.free(unsafe.Pointer(w.c))
-}
+func (w watch) End() { C.ferry_end_watch(w.c) }
 
 type side struct{ c *C.struct_ferry_side }
 

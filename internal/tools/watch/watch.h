@@ -89,6 +89,8 @@ struct ferry_watch {
   uintptr_t code_begin, code_end;  // the kernel's image, for a pointee
 };
 
+struct ferry_watch *ferry_new_watch(uint64_t id);
+void ferry_end_watch(struct ferry_watch *);
 // These put a side into the pages' lists, with every page open, and take it out.
 bool ferry_attach_side(struct ferry_watch *, struct ferry_side *, enum ferry_role);
 void ferry_detach_side(struct ferry_side *);
