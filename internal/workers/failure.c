@@ -33,8 +33,10 @@ void ferry_die_of_limit(const char *refused, int error) {
   ferry_die("the system has refused ferry %s: %s%s", refused, strerror(error), text);
 }
 
+size_t ferry_allocation_unit = FERRY_CACHE_LINE;
+
 void *ferry_allocate(size_t size) {
-  void *block = aligned_alloc(FERRY_CACHE_LINE, (size + FERRY_CACHE_LINE - 1) & -(size_t)FERRY_CACHE_LINE);
+  void *block = aligned_alloc(ferry_allocation_unit, (size + ferry_allocation_unit - 1) & -ferry_allocation_unit);
   if (!block) ferry_die_of_limit("memory", ENOMEM);
   return block;
 }

@@ -23,6 +23,8 @@ _Noreturn void ferry_die(const char *format, ...) __attribute__((format(printf, 
 _Noreturn void ferry_die_of_limit(const char *refused, int error);
 // Returns memory that starts on a cache line, or dies.
 void *ferry_allocate(size_t size);
+// ferry check makes this a page, so that ferry's threads keep off the pages that it watches.
+extern size_t ferry_allocation_unit;
 
 // The source location that ferry gives for its own calls of libomp.
 extern struct ferry_location {

@@ -191,6 +191,8 @@ static double later_frame(void) {
   return sum;
 }
 
+static void *drop_on_own_stack(void *unused) { return scratch_in_a_frame(0), NULL; }
+
 // The memory of results that were dropped serves other variables.
 static void reused_memory(void) {
   for (int step = 0; step < 20; step++) {
@@ -201,7 +203,8 @@ static void reused_memory(void) {
     void (*volatile first)(int) = scratch_in_a_frame;
     double (*volatile second)(void) = later_frame;
     first(step);
-    CHECK(second() == 0);
+    pthread_t thread;
+    CHECK(second() == 0 && !pthread_create(&thread, NULL, drop_on_own_stack, NULL) && !pthread_join(thread, NULL));
   }
 }
 

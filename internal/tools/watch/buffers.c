@@ -84,6 +84,8 @@ static long call_with_guesses(long number, const long *args, size_t judged, enum
 long ferry_call_with_buffers(long number, const long *args, ucontext_t *context) {
   const struct msghdr *message = (struct msghdr *)args[1];
   long result;
+  if (ferry_owns_code(context->uc_mcontext.gregs[REG_RIP]))
+    return call_until_it_reaches(number, args);  // Go has memory of its own
   switch (number) {
     case SYS_sched_yield:
     case SYS_mmap:

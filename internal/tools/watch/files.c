@@ -16,6 +16,10 @@ bool ferry_is_watching, ferry_knows_heap;
 _Atomic bool ferry_is_blinded;
 struct range ferry_libc_code, ferry_memmove_code;
 
+extern const char __ehdr_start[] __attribute__((visibility("hidden")));
+
+bool ferry_owns_code(uintptr_t address) { return address >= (uintptr_t)__ehdr_start && address < (uintptr_t)_DYNAMIC; }
+
 // glibc has this from 2.35 on. It knows a file only once that is relocated.
 struct found_file {
   uint64_t flags;
@@ -100,6 +104,7 @@ __attribute__((constructor)) static void start(void) {
   if (!ferry_is_watching) return;
   find_libc();
   if (!__libc_single_threaded || ferry_is_sanitized || ferry_is_under_valgrind() || !ferry_start_dispatch()) return;
+  ferry_allocation_unit = PAGE;
   find_file = (int (*)(const void *, struct found_file *))dlsym(RTLD_DEFAULT, "_dl_find_object");
   ferry_knows_heap = find_file && has_glibcs_heap();
   (void)dlerror();

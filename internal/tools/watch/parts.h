@@ -148,6 +148,7 @@ extern _Atomic bool ferry_delays_frees;
 extern FERRY_THREAD_LOCAL bool ferry_is_reallocating;  // which copies a block, and is no use of it
 
 // files.c
+bool ferry_owns_code(uintptr_t address);
 extern bool ferry_knows_heap;
 extern _Atomic bool ferry_is_blinded;  // every page is open for good
 extern struct range {

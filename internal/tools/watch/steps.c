@@ -30,10 +30,6 @@ static FERRY_THREAD_LOCAL struct {
   uint32_t retried_at;
 } thread;
 
-extern char __ehdr_start[] __attribute__((visibility("hidden"))), _DYNAMIC[] __attribute__((visibility("hidden")));
-
-static bool is_ferrys(uintptr_t code) { return code >= (uintptr_t)__ehdr_start && code < (uintptr_t)_DYNAMIC; }
-
 static uint64_t nanoseconds(void) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
@@ -89,7 +85,7 @@ static struct reader reader_of(struct access *access, const greg_t *registers) {
     if (!access->writes && access->end - access->begin > 8)
       reader.is_judged &= is_argument, access->end = access->begin + 1;
   }
-  reader.is_judged &= !is_ferrys(reader.code);
+  reader.is_judged &= !ferry_owns_code(reader.code);
   return reader;
 }
 
@@ -217,7 +213,7 @@ bool ferry_begin_step(uintptr_t address, ucontext_t *context) {
 }
 
 void ferry_judge_buffer(uintptr_t begin, uintptr_t end, bool is_written, ucontext_t *context) {
-  if (ferry_is_reporting || is_ferrys(context->uc_mcontext.gregs[REG_RIP])) return;
+  if (ferry_is_reporting) return;
   for (; begin < end; begin = page_of(begin) + PAGE) {
     struct page *page = ferry_find_page(begin);
     if (!page || !page->closers) continue;

@@ -102,12 +102,44 @@ static const char *stub_for(uintptr_t next, enum child child) {
   return ferry_vfork_stub;
 }
 
+// What the system reads and writes to make a thread: its arguments, and the thread's number.
+enum { THREADS_PARTS = 2 };
+static FERRY_THREAD_LOCAL struct range held_for_thread[THREADS_PARTS];
+
+static void hold_for_thread(long number, const long *args) {
+  enum { SIGNAL_FRAME = 4 * PAGE };
+  const struct clone_args *list = (struct clone_args *)args[0];
+  uintptr_t id = number == SYS_clone3 ? list->parent_tid : (uintptr_t)args[2];
+  uintptr_t stack = number == SYS_clone3 ? list->stack + list->stack_size : (uintptr_t)args[1];
+  struct range parts[] = {{args[0], args[0] + sizeof *list}, {id, id + sizeof(int)}};
+  ferry_lose_range(stack - SIGNAL_FRAME, stack, false);  // the stub faults there, before there is a signal stack
+  for (int i = 0; i < THREADS_PARTS; i++)
+    held_for_thread[i] = ferry_hold(parts[i].begin, parts[i].end) ? parts[i] : (struct range){0};
+}
+
+// Another process may use any memory before it has the watcher, or without it.
+static void begin_clone(long number, const long *args, greg_t *registers) {
+  enum child child = child_of(number, args);
+  if (child == THREAD)
+    hold_for_thread(number, args);
+  else
+    ferry_suspend();
+  registers[REG_RIP] = (greg_t)stub_for(registers[REG_RIP], child);
+}
+
+static void end_clone_in_parent(enum child child) {
+  if (child != THREAD) ferry_resume();
+  for (int i = 0; child == THREAD && i < THREADS_PARTS; i++)
+    ferry_release(held_for_thread[i].begin, held_for_thread[i].end);
+}
+
 bool ferry_finish_clone(ucontext_t *context) {
   greg_t *registers = context->uc_mcontext.gregs;
   size_t stub = ((uintptr_t)registers[REG_RIP] - (uintptr_t)ferry_clone_stubs) / STUB_SIZE;
   if (stub >= STUBS && registers[REG_RIP] != (greg_t)ferry_vfork_end) return false;
   registers[REG_RIP] = (greg_t)(stub < STUBS ? stubs[stub].next : ferry_after_vfork);
-  if (registers[REG_RAX] || stub >= STUBS) return ferry_resume(), true;
+  if (registers[REG_RAX] || stub >= STUBS)
+    return end_clone_in_parent(stub < STUBS ? stubs[stub].child : NO_CHILD), true;
   if (stubs[stub].child == PROCESS) ferry_reset_pages_in_child();
   context->uc_stack = ferry_prepare_thread();  // the return from the handler sets it
   set_dispatch(true);
@@ -132,8 +164,7 @@ void ferry_dispatch(ucontext_t *context) {
     case SYS_clone3:
     case SYS_fork:
     case SYS_vfork:
-      ferry_suspend();
-      r[REG_RIP] = (greg_t)stub_for(r[REG_RIP], child_of(number, args));
+      begin_clone(number, args, r);
       return;
     case SYS_rt_sigaction:
       r[REG_RAX] = ferry_set_action(args[0], (void *)args[1], (void *)args[2], args[3]);

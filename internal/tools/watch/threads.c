@@ -65,7 +65,10 @@ stack_t ferry_prepare_thread(void) {
   return (stack_t){.ss_sp = (char *)thread.signal_stack - size, .ss_size = size};
 }
 
-void ferry_end_thread(void) { thread.signal_stack->ended_thread = ferry_syscall(SYS_gettid, 0, 0, 0, 0, 0, 0); }
+void ferry_end_thread(void) {
+  ferry_lose_range(thread.bottom, thread.top, false);
+  thread.signal_stack->ended_thread = ferry_syscall(SYS_gettid, 0, 0, 0, 0, 0, 0);
+}
 
 long ferry_set_signal_stack(const stack_t *stack, stack_t *old, const ucontext_t *context) {
   stack_t real = ferry_prepare_thread(), before = thread.programs;
