@@ -75,14 +75,16 @@ func (c *Checker) noteLostWrite(b *block, at place, offset int) {
 	}
 }
 
-func (b *block) hasClosedHost() bool {
-	return b.isWatchedOnHost() && slices.ContainsFunc(b.hostSide.Pages(), func(p PageState) bool { return p.IsClosed })
+// isClosedAround reports whether a part of the host's side has any closed page.
+func (b *block) isClosedAround(part Span) bool {
+	return b.isWatchedOnHost() &&
+		slices.ContainsFunc(b.hostSide.Pages()[b.host.pageIndex(part.Begin):b.host.pageIndex(part.End-1)+1], func(p PageState) bool { return p.IsClosed })
 }
 
 func (c *Checker) keepDropped(b *block) {
 	d := &c.dropped
 	d.list = slices.DeleteFunc(d.list, func(old *block) bool {
-		isOver := b.host.contains(old.host) || !old.hasClosedHost()
+		isOver := b.host.contains(old.host) || !old.isClosedAround(old.host)
 		if isOver {
 			c.endDropped(old)
 		}
@@ -106,11 +108,11 @@ func (c *Checker) endDropped(b *block) {
 
 // overwriteResults looks at an upload over bytes that are newer on the device. They live on as a dropped block.
 func (c *Checker) overwriteResults(b *block, host Span, at place) {
-	if !b.hasClosedHost() || b.followers > 0 {
+	if !b.isClosedAround(host) || b.followers > 0 {
 		return
 	}
 	defer c.timeComparing()()
-	c.noteHostChanges(b)
+	c.noteHostChanges(b, host)
 	m, begin, end := b.mirror, host.Begin-b.host.Begin, host.End-b.host.Begin
 	offset := c.firstResultIn(b, int(begin), int(end))
 	if offset < 0 {

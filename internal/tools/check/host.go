@@ -74,8 +74,8 @@ func (c *Checker) timeComparing() func() {
 	return func() { c.budget.comparing += time.Since(began) }
 }
 
-// noteHostChanges looks at what the host may have changed: all but the pages that have stayed closed.
-func (c *Checker) noteHostChanges(b *block) {
+// noteHostChanges looks at what the host may have changed around a part: all but the pages that have stayed closed.
+func (c *Checker) noteHostChanges(b *block, part Span) {
 	m := b.mirror
 	if !b.isWatchedOnHost() {
 		host := c.spares.take(b.host.size())
@@ -87,7 +87,7 @@ func (c *Checker) noteHostChanges(b *block) {
 		return
 	}
 	pages := b.hostSide.Pages()
-	b.host.runs(func(page int) bool { return !pages[page].IsClosed || pages[page].WasTouched }, func(run Span) {
+	b.host.runsAround(part, func(page int) bool { return !pages[page].IsClosed || pages[page].WasTouched }, func(run Span) {
 		defer c.hold(run)()
 		offset, wasTouched := int(run.Begin-b.host.Begin), false
 		for page := b.host.pageIndex(run.Begin); page <= b.host.pageIndex(run.End-1); page++ {

@@ -86,7 +86,7 @@ func (c *Checker) prepare(b *block, r *run, site *event.Site, sight Sight) {
 	switch c.fillMirror(b); {
 	case isCurrent:
 	case c.mayCompare(b):
-		c.noteHostChanges(b)
+		c.noteHostChanges(b, b.host)
 	default:
 		c.skip(skippedCompare)
 	}

@@ -23,11 +23,11 @@ func (c *Checker) transfer(e *event.Event) (after func()) {
 	if b != nil {
 		c.confirmFreed(b, e.Site)
 	}
-	isLive := b != nil && b.freedAt == nil && b.data.contains(device)
+	isLive := b != nil && e.Size > 0 && b.freedAt == nil && b.data.contains(device)
 	if isLive && (e.Site.Action == event.Routine || device != b.data) {
 		c.fillMirror(b)
 	}
-	if isLive && e.Kind == event.Upload && e.Entry == b.entry {
+	if isLive && e.Kind == event.Upload && e.Entry == b.entry && b.host.contains(host) {
 		c.overwriteResults(b, host, placeOf(e.Site))
 	}
 	releaseHost, releaseDevice := c.hold(host), c.hold(device)
@@ -87,7 +87,7 @@ func (c *Checker) sync(b *block, device Span, site *event.Site) {
 		b.syncedBy, b.inherited = site, nil
 	}
 	if b.isWatchedOnHost() && !b.hasUnfilledHost {
-		b.host.runs(func(page int) bool { return host.contains(b.host.page(page)) }, b.hostSide.Open)
+		b.host.runsAround(host, func(page int) bool { return host.contains(b.host.page(page)) }, b.hostSide.Open)
 	}
 }
 

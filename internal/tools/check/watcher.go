@@ -37,8 +37,11 @@ func (s Span) pageIndex(address uint64) int { return int(address/pageSize - s.Be
 func (s Span) pages() int                   { return s.pageIndex(s.End-1) + 1 }
 
 // runs calls do for each stretch of the pages of s that pass a test.
-func (s Span) runs(test func(page int) bool, do func(Span)) {
-	for page, count := 0, s.pages(); page < count; page++ {
+func (s Span) runs(test func(page int) bool, do func(Span)) { s.runsAround(s, test, do) }
+
+// runsAround is runs for the pages that hold a part of s. A strided update has thousands of small parts.
+func (s Span) runsAround(part Span, test func(page int) bool, do func(Span)) {
+	for page, count := s.pageIndex(part.Begin), s.pageIndex(part.End-1)+1; page < count; page++ {
 		if first := page; test(page) {
 			for page++; page < count && test(page); {
 				page++
