@@ -33,15 +33,16 @@ type block struct {
 	askedBack                                bool
 
 	// The rest is for blocks of host devices.
-	mirror     *mirror
-	syncedBy   *event.Site // that has copied the whole, until it ends
-	mayBeEmpty []bool      // for each page of the data: it may hold poison
-	pointers   []uint64    // the offsets of the words that may be pointers
-	attached   map[uint64]struct{}
-	isUnused   bool // it has the bytes of its last upload, as no kernel has reached it since
-	launches   int
-	lastKernel place
-	visit      uint64 // the launch that has last reached it
+	mirror        *mirror
+	syncedBy      *event.Site // that has copied the whole, until it ends
+	mayBeEmpty    []bool      // for each page of the data: it may hold poison
+	pointers      []uint64    // the offsets of the words that may be pointers
+	attached      map[uint64]struct{}
+	isUnused      bool // it has the bytes of its last upload, as no kernel has reached it since
+	ranUncompared bool // a kernel has started without a look at the host's changes
+	launches      int
+	lastKernel    place
+	visit         uint64 // the launch that has last reached it
 
 	watch                Watch
 	hostSide, deviceSide Side
@@ -63,6 +64,14 @@ func (b *block) bytes() []byte {
 		return b.dropped
 	}
 	return b.data.bytes()
+}
+
+// hostBytes returns part of the host's side. Go memory can be reached only through its entry.
+func (b *block) hostBytes(part Span) []byte {
+	if b.entry == nil {
+		return part.bytes()
+	}
+	return b.entry.Bytes(mapping.Range{Begin: mapping.HostAddr(part.Begin), End: mapping.HostAddr(part.End)})
 }
 
 // isReadable reports whether the device's side is this process's memory.

@@ -8,6 +8,7 @@ const (
 	skippedInKernel     = "the rest of a kernel's accesses to some pages, to save time (--thorough follows them) or as two threads wrote there"
 	skippedOnHost       = "the rest of the host's accesses to some pages, to save time (--thorough follows them) or as two threads wrote there"
 	skippedCompare      = "the comparison of a large variable with the host's, to save time (--thorough makes it)"
+	skippedUnordered    = "some changes of the host's, which a kernel that was not compared before may have overwritten"
 	skippedPointers     = "some of the pointers in a kernel's data, to save time (--thorough takes them all)"
 	skippedDropped      = "the host's later reads of old results that were dropped, to save memory (--thorough keeps them)"
 	skippedPointerTable = "the host's reads of a large variable in which the device has pointers of its own"

@@ -14,7 +14,7 @@ func (c *Checker) meetHost(b *block) {
 	if sight >= SeesHost {
 		c.checkStorage(b, b.host, b.mappedBy)
 	}
-	if !b.isReadable() {
+	if !b.isReadable() || b.isPrivate && sight < SeesHost { // only the results that it lacks are of interest in private storage
 		return
 	}
 	if b.mirror = c.newMirror(b.data.size()); sight >= SeesHost && !b.isPrivate && (b.isPaged || b.isDeclared) {
@@ -77,6 +77,14 @@ func (c *Checker) timeComparing() func() {
 // noteHostChanges looks at what the host may have changed around a part: all but the pages that have stayed closed.
 func (c *Checker) noteHostChanges(b *block, part Span) {
 	m := b.mirror
+	if b.ranUncompared { // that kernel may have written after the host
+		defer func() {
+			if b.ranUncompared = part != b.host; m.mayBeStale {
+				m.forgetStale()
+				c.skip(skippedUnordered)
+			}
+		}()
+	}
 	if !b.isWatchedOnHost() {
 		host := c.spares.take(b.host.size())
 		defer c.spares.give(host)

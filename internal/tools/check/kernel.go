@@ -79,16 +79,17 @@ func (c *Checker) prepare(b *block, r *run, site *event.Site, sight Sight) {
 	}
 	c.coverage.Bytes += b.data.size()
 	if b.followers > 0 { // another kernel has its pages closed
-		b.followers, r.followed = b.followers+1, append(r.followed, b)
+		b.followers, r.followed, b.ranUncompared = b.followers+1, append(r.followed, b), true
 		return
 	}
 	isCurrent := b.syncedBy == site || b.mirror == nil || b.mirror.isBlank
 	switch c.fillMirror(b); {
 	case isCurrent:
-	case c.mayCompare(b):
+	case b.isWatchedOnHost() || c.mayCompare(b): // pages that the host does not use are closed, and cost nothing
 		c.noteHostChanges(b, b.host)
 	default:
 		c.skip(skippedCompare)
+		b.ranUncompared = true
 	}
 	b.syncedBy = nil
 	if sight > SeesNothing && (b.isPaged || b.isDeclared) {

@@ -83,7 +83,7 @@ func (c *Checker) transferred(e *event.Event, b *block) {
 // sync notes that both sides of a part are current. Precondition: both are held.
 func (c *Checker) sync(b *block, device Span, site *event.Site) {
 	host := spanAt(b.host.Begin+device.Begin-b.data.Begin, device.size())
-	if b.mirror.sync(int(device.Begin-b.data.Begin), device.bytes(), host.bytes()); device == b.data {
+	if b.mirror.sync(int(device.Begin-b.data.Begin), device.bytes(), b.hostBytes(host)); device == b.data {
 		b.syncedBy, b.inherited = site, nil
 	}
 	if b.isWatchedOnHost() && !b.hasUnfilledHost {
@@ -104,7 +104,7 @@ func (c *Checker) downloaded(e *event.Event, b *block, isMaps bool) {
 		begin, end := part.Begin-other.host.Begin, part.End-other.host.Begin
 		copy(other.mirror.OnDevice[begin:end], other.bytes()[begin:end])
 	}
-	for at := (host.Begin + 7) &^ 7; at+8 <= host.End && host.size() <= pageSize; at += 8 {
+	for at := (host.Begin + 7) &^ 7; at+8 <= host.End && host.size() <= pageSize && c.Watcher != nil; at += 8 {
 		word := *raw.Pointer[uint64](at)
 		isKernels := !isMaps || word != cellAt(b.mirror.OnHost, int(at-b.host.Begin))
 		if isKernels && word >= lowestAddress && word < 1<<47 && len(c.fromDevices) < maxFromDevices {

@@ -15,7 +15,7 @@ import (
 )
 
 func sarifOf(t *testing.T, r *Report) string {
-	text, err := r.SARIF("v1", "/work", nil)
+	text, err := r.SARIF("v1", "/project", nil)
 	require.NoError(t, err)
 	var compact bytes.Buffer
 	require.NoError(t, json.Compact(&compact, text))

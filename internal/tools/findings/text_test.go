@@ -11,7 +11,7 @@ import (
 )
 
 func frame(function string, line int) event.Line {
-	return event.Line{File: "/work/src/solver.c", Line: line, Function: function}
+	return event.Line{File: "/project/src/solver.c", Line: line, Function: function}
 }
 
 // sample returns a finding with every part.
@@ -41,17 +41,17 @@ func TestTheTextOfAFinding(t *testing.T) {
 	r.Coverage.Skipped, r.Unchecked = map[string]uint64{"reads, as the budget was spent": 2}, []string{"Not checked on a GPU."}
 	assert.Equal(t, `src/solver.c:21: error: stale: u[0:n]: it is old
   Statement:
-    /work/src/solver.c:22 in sum
+    /project/src/solver.c:22 in sum
   Directive:
-    /work/src/solver.c:21 in sum
-    /work/src/solver.c:90 in main
+    /project/src/solver.c:21 in sum
+    /project/src/solver.c:90 in main
   Mapped by:
-    /work/src/solver.c:7 in allocate
-    /work/src/solver.c:80 in main
+    /project/src/solver.c:7 in allocate
+    /project/src/solver.c:80 in main
   History:
     src/solver.c:7: enter data: copied to the device
   Consequences:
-    /work/src/solver.c:30: overrun: u[0:n]: too far (2 times)
+    /project/src/solver.c:30: overrun: u[0:n]: too far (2 times)
   Repair: update it.
 
 Checked 3 directives, 1 launch and 2 KiB.

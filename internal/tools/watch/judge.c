@@ -132,7 +132,8 @@ bool ferry_judge(struct ferry_side *side, const struct access *access, struct fe
   if (access->begin >= side->end || access->end <= side->begin) return false;
   sighting->watch = w->id;
   if (side->role == FERRY_POINTEE)
-    return !is_standard_stream(access->begin) && sight(sighting, FERRY_FOLLOWS_POINTER, access->begin);
+    return !is_standard_stream(access->begin) &&
+           sight(sighting, FERRY_FOLLOWS_POINTER, higher(access->begin, side->begin));
   if (side->role == FERRY_DEVICE_SIDE && (access->reads || access->is_exact) &&
       (access->begin >= w->data + w->size || access->end <= w->data))
     return sight(sighting, FERRY_LEAVES_BLOCK, access->begin);
