@@ -196,7 +196,9 @@ func (c *Checker) watchPointees(r *run, kernel uintptr) {
 		watch, side := c.Watcher.WatchPointee(r.number|pointeeID, p.storage, kernel)
 		if r.pointees = append(r.pointees, watch); side != nil {
 			side.Allow(allowance)
-			side.Close(p.storage) // which fails for a constant
+		}
+		if side == nil || !side.Close(p.storage) { // as for a constant
+			c.skip(skippedPages)
 		}
 		c.budget.following += c.Watcher.Faults().each() * time.Duration(1+p.storage.pages()/64)
 	}
