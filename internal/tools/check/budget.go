@@ -8,7 +8,7 @@ import (
 // cost allows for the system's part of each fault.
 func (f Faults) cost() time.Duration { return f.Time * 3 / 2 }
 
-// each is the cost of one. It is two signals and two changes of protection: 5 µs on bare metal, and 30 in a virtual machine.
+// each is the cost of one. It is two signals and two changes of protection, which took 20 to 30 µs in a virtual machine.
 func (f Faults) each() time.Duration {
 	const usual, weight = 20 * time.Microsecond, 100
 	return (f.cost() + weight*usual) / time.Duration(f.Count+weight)

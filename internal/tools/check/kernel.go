@@ -145,9 +145,7 @@ func (c *Checker) follow(b *block, r *run) {
 		b.deviceSide = b.watch.DeviceSide(b.usable, b.isStrict, watchesGuards)
 	}
 	if b.deviceSide == nil {
-		if c.skip(skippedLaunch); b.mirror != nil {
-			b.mirror.forgetStale()
-		}
+		c.leaveUnfollowed(b, skippedLaunch)
 		return
 	}
 	b.deviceSide.Allow(allowance)
@@ -161,11 +159,16 @@ func (c *Checker) follow(b *block, r *run) {
 			s.stale != 0 && b.mirror.firstStale(int(part.Begin-b.data.Begin), int(part.End-b.data.Begin)) >= 0)
 	}, func(run Span) {
 		if !b.deviceSide.Close(run) {
-			if c.skip(skippedPages); b.mirror != nil {
-				b.mirror.forgetStale()
-			}
+			c.leaveUnfollowed(b, skippedPages)
 		}
 	})
+}
+
+// leaveUnfollowed drops a block's stale bytes, as the kernel may overwrite them unseen.
+func (c *Checker) leaveUnfollowed(b *block, why string) {
+	if c.skip(why); b.mirror != nil {
+		b.mirror.forgetStale()
+	}
 }
 
 func (c *Checker) stopFollowing(b *block) {

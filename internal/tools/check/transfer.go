@@ -60,7 +60,8 @@ func (c *Checker) transferred(e *event.Event, b *block) {
 	// A routine may copy between the two sides of a mapping too.
 	isMaps := b.mirror != nil && host.size() > 0 && host.Begin-b.host.Begin == device.Begin-b.data.Begin
 	if e.Kind == event.Download {
-		c.downloaded(e, b, isMaps)
+		c.supersedeOthers(b, host)
+		c.noteKernelsPointers(b, host, isMaps)
 	} else {
 		c.findPointers(b, device)
 		for page := b.data.pageIndex(device.Begin); b.mayBeEmpty != nil && page <= b.data.pageIndex(device.End-1); page++ {
@@ -93,18 +94,24 @@ func (c *Checker) sync(b *block, device Span, site *event.Site) {
 
 const maxFromDevices = 1 << 12
 
-// downloaded notes that the host's bytes are now this device's, whatever another has or had.
-func (c *Checker) downloaded(e *event.Event, b *block, isMaps bool) {
-	host := hostSpan(e.Host)
+// supersedeOthers notes that the host's bytes are now this block's, whatever another has or had.
+func (c *Checker) supersedeOthers(b *block, host Span) {
+	if b.isUnused { // so it only gives back what the host had
+		return
+	}
 	for _, other := range c.othersOver(b, host) {
-		if b.isUnused { // so it only gives back what the host had
-			break
-		}
 		part := host.within(other.host)
 		begin, end := part.Begin-other.host.Begin, part.End-other.host.Begin
 		copy(other.mirror.OnDevice[begin:end], other.bytes()[begin:end])
 	}
-	for at := (host.Begin + 7) &^ 7; at+8 <= host.End && host.size() <= pageSize && c.Watcher != nil; at += 8 {
+}
+
+// noteKernelsPointers remembers the pointers that a small download has brought, so that none is taken for the host's.
+func (c *Checker) noteKernelsPointers(b *block, host Span, isMaps bool) {
+	if c.Watcher == nil || host.size() > pageSize {
+		return
+	}
+	for at := (host.Begin + 7) &^ 7; at+8 <= host.End; at += 8 {
 		word := *raw.Pointer[uint64](at)
 		isKernels := !isMaps || word != cellAt(b.mirror.OnHost, int(at-b.host.Begin))
 		if isKernels && word >= lowestAddress && word < 1<<47 && len(c.fromDevices) < maxFromDevices {
