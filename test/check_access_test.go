@@ -87,7 +87,10 @@ func TestProgramsWorkBesideClosedPages(t *testing.T) {
 	t.Parallel()
 	for _, flags := range optimizations {
 		program := compile(t, "testdata/harmless.c", flags...)
-		for _, name := range []string{"system-calls", "streams", "threads", "children", "signals", "same-values", "padding", "reused-memory", "own-pointers", "reset"} {
+		for _, name := range []string{
+			"system-calls", "streams", "threads", "children", "signals", "same-values", "reused-memory", "own-pointers", "reset",
+			"padding", "padding-across-pages", "string-across-pages",
+		} {
 			t.Run(fmt.Sprint(name, flags), func(t *testing.T) {
 				t.Parallel()
 				ferryTool(t, "check", program, name).requireSuccess(t)

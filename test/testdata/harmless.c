@@ -157,12 +157,14 @@ static void same_values(void) {
   CHECK(sum == N);
 }
 
+struct particle {
+  int kind;
+  double mass;
+};
+
 static void padding(void) {
   enum { N = 2000 };
-  struct particle {
-    int kind;
-    double mass;
-  } *all = malloc(N * sizeof *all), *copy = malloc(N * sizeof *all);
+  struct particle *all = malloc(N * sizeof *all), *copy = malloc(N * sizeof *all);
   char name[256], same_name[256];
   volatile size_t whole = sizeof name;
 #pragma omp target map(from : all[0 : N], name)
@@ -175,6 +177,44 @@ static void padding(void) {
   memcpy(same_name, name, whole);
   CHECK(!strcmp(name, same_name));
   CHECK(copy[9].kind == 10 && strlen(name) == 5 && fwrite(all, sizeof *all, N, tmpfile()) == N);
+}
+
+// The border of a page moves through each of these. A section that ends with a page lies alike on the device.
+enum { PAGE = 4096 };
+
+static void string_across_pages(void) {
+  enum { LENGTH = 96 };
+  char *pages = aligned_alloc(PAGE, 2 * PAGE), on_host[LENGTH], on_device[LENGTH];
+  for (int before = 1; before < LENGTH; before++) {
+    char *name = pages + PAGE - before;
+#pragma omp target map(from : name[0 : before + PAGE], on_device)
+    {
+      volatile size_t whole = LENGTH;
+      strcpy(name, "short");
+      memcpy(on_device, name, whole);
+    }
+    volatile size_t whole = LENGTH;
+    memcpy(on_host, name, whole);
+    CHECK(!strcmp(on_host, "short") && !strcmp(on_device, "short"));
+  }
+}
+
+static void padding_across_pages(void) {
+  enum { N = 3 };
+  char *pages = aligned_alloc(PAGE, 2 * PAGE);
+  struct particle on_host[N], on_device[N];
+  for (int before = 8; before < (int)sizeof on_host; before += 8) {
+    char *bytes = pages + PAGE - before;
+#pragma omp target map(from : bytes[0 : before + PAGE], on_device)
+    {
+      volatile size_t whole = sizeof on_device;
+      for (volatile struct particle *p = (void *)bytes; (char *)p < bytes + whole; p++) p->kind = 7, p->mass = 1;
+      memcpy(on_device, bytes, whole);
+    }
+    volatile size_t whole = sizeof on_host;
+    memcpy(on_host, bytes, whole);
+    CHECK(((volatile struct particle *)on_host)[N - 1].kind == 7 && on_device[N - 1].kind == 7);
+  }
 }
 
 static void scratch_in_a_frame(int step) {
@@ -244,7 +284,8 @@ int main(int argc, char **argv) {
   } cases[] = {{"system-calls", system_calls}, {"streams", streams}, {"threads", threads},
                {"children", children},         {"signals", signals}, {"same-values", same_values},
                {"padding", padding},           {"reused-memory", reused_memory}, {"own-pointers", own_pointers},
-               {"reset", reset}};
+               {"reset", reset},               {"string-across-pages", string_across_pages},
+               {"padding-across-pages", padding_across_pages}};
   page = memset(aligned_alloc(4096, 4096), 0, 4096);
   double *results = page->results;
   int found = 0;

@@ -203,10 +203,9 @@ struct access ferry_decode(uintptr_t address, const greg_t *registers) {
                           .reads = !writes || updates,
                           .writes = writes,
                           .is_exact = true,
-                          .only_moves = use.kind == MOVES,
-                          .is_bulk = is_string_move(&in),
+                          .copies = is_string_move(&in) || (use.kind == MOVES && use.width >= 8),
                           .only_masks = use.kind == MASKS && writes};
-  if (access.is_bulk) {
+  if (is_string_move(&in)) {
     enum { GOES_DOWN = 0x400 };
     if (in.prefix == PREFIX_F3 && !(registers[REG_EFL] & GOES_DOWN))
       access.end = address + use.width * lower(registers[REG_RCX], PAGE);

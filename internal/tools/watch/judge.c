@@ -7,7 +7,8 @@
 #include "parts.h"
 
 enum { CELL = 8, WORD = 4 };
-static const uint32_t poison = 0xfff7dead;  // as in package check
+enum { LARGEST_ELEMENT = 128, LONGEST_STRING_TAIL = 1024 };  // bytes
+static const uint32_t poison = 0xfff7dead;                   // as in package check
 
 // A mapping's bytes, and a range of offsets in them.
 struct view {
@@ -53,15 +54,13 @@ static bool is_stale(const struct view *v, size_t offset) {
   return v->stale[offset / CELL] >> offset % CELL & 1 && is_same_cell(v, v->device, v->on_device, offset);
 }
 
-// Words are aligned in memory. Only those on the view's page count.
+// Words are aligned in memory.
 static bool is_poison(const struct view *v, uintptr_t word) {
-  return word >= v->origin && word + WORD <= v->origin + v->size && page_of(word) == page_of(v->origin + v->begin) &&
-         *(const uint32_t *)word == poison;
+  return word >= v->origin && word + WORD <= v->origin + v->size && *(const uint32_t *)word == poison;
 }
 
 // Padding is a lone word in the second half of a cell, and recurs in an array. Any other unfilled word is data.
 static bool may_be_padding(const struct view *v, uintptr_t word) {
-  enum { LARGEST_ELEMENT = 128 };
   if (word % CELL == 0 || is_poison(v, word + WORD)) return false;
   bool recurs = v->size <= LARGEST_ELEMENT;
   for (size_t distance = CELL; distance <= LARGEST_ELEMENT; distance += CELL)
@@ -73,21 +72,30 @@ static bool is_text(uint8_t byte) { return byte >= ' ' && byte <= '~'; }
 
 // Reports whether unfilled bytes follow text and its terminator, as they do in a buffer for a string.
 static bool may_follow_a_string(const struct view *v, uintptr_t word) {
-  enum { LONGEST = 1024 };
-  uintptr_t first = higher(higher(v->origin, page_of(word)), word - LONGEST), at = word;
+  uintptr_t first = higher(v->origin, word - LONGEST_STRING_TAIL), at = word;
   while (at > first && ((const uint8_t *)at)[-1] == (uint8_t)(poison >> (at - 1) % WORD * 8)) at--;
   const uint8_t *after = (const uint8_t *)at;
   return at >= first + 2 && !after[-1] && is_text(after[-2]) &&
          (at % WORD || (is_text(after[-3]) && is_text(after[-4])));
 }
 
-static uintptr_t first_unfilled(const struct view *v, const struct access *access) {
-  bool copies = access->is_bulk || (access->only_moves && access->end - access->begin >= CELL);
-  for (uintptr_t word = (v->origin + v->begin) & -(uintptr_t)WORD; word < v->origin + v->end; word += WORD)
-    if (!access->only_masks && is_poison(v, word) &&
-        !(copies && (may_be_padding(v, word) || may_follow_a_string(v, word))))
-      return word;
+// Returns the first word of poison from an address to the view's end, or 0.
+static uintptr_t next_poison(const struct view *v, uintptr_t from) {
+  for (uintptr_t word = from & -(uintptr_t)WORD; word < v->origin + v->end; word += WORD)
+    if (is_poison(v, word)) return word;
   return 0;
+}
+
+static uintptr_t first_unfilled(const struct view *v, const struct access *access) {
+  uintptr_t word = access->only_masks ? 0 : next_poison(v, v->origin + v->begin);
+  if (!word || !access->copies) return word;
+  // The bytes around a word tell whether it may be copied, and the pages next to this one may be closed.
+  uintptr_t begin = higher(v->origin, word - LONGEST_STRING_TAIL);
+  uintptr_t end = v->origin + lower(v->end + LARGEST_ELEMENT + WORD, v->size);
+  bool is_held = ferry_hold(begin, end);
+  while (word && (may_be_padding(v, word) || may_follow_a_string(v, word))) word = next_poison(v, word + WORD);
+  if (is_held) ferry_release(begin, end);
+  return word;
 }
 
 static bool sight(struct ferry_sighting *sighting, enum ferry_sighting_kind kind, uintptr_t address) {

@@ -97,8 +97,7 @@ struct access {
   uintptr_t begin, end;
   bool reads, writes;
   bool is_exact;    // it writes all of the range, and not only some part
-  bool only_moves;  // the bytes may be padding that is copied along
-  bool is_bulk;     // it is part of a longer copy, a repeated move's or a system call's
+  bool copies;      // it moves more than a small scalar, so padding may go along
   bool only_masks;  // it sets or clears bits, so what it reads is no input
 };
 

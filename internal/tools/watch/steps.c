@@ -78,7 +78,7 @@ static struct reader reader_of(struct access *access, const greg_t *registers) {
     bool is_held = ferry_hold(reader.stack, reader.stack + 8);
     reader.code = *(uintptr_t *)reader.stack;  // it has no frame, so this is its caller
     if (is_held) ferry_release(reader.stack, reader.stack + 8);
-    access->is_bulk = true;
+    access->copies = true;
   } else if (reader.code - ferry_libc_code.begin < ferry_libc_code.end - ferry_libc_code.begin) {
     // Its string routines read whole vectors beyond a string's ends.
     bool is_argument = access->begin == (uintptr_t)registers[REG_RDI] || access->begin == (uintptr_t)registers[REG_RSI];
@@ -217,13 +217,9 @@ void ferry_judge_buffer(uintptr_t begin, uintptr_t end, bool is_written, ucontex
   for (; begin < end; begin = page_of(begin) + PAGE) {
     struct page *page = ferry_find_page(begin);
     if (!page || !page->closers) continue;
-    struct access access = {begin,
-                            lower(end, page_of(begin) + PAGE),
-                            .reads = !is_written,
-                            .writes = is_written,
-                            .is_exact = true,
-                            .only_moves = true,
-                            .is_bulk = true};
+    struct access access = {
+        begin,         lower(end, page_of(begin) + PAGE), .reads = !is_written, .writes = is_written, .is_exact = true,
+        .copies = true};
     struct ferry_sighting sighting;
     bool is_mistake = false;
     if (!ferry_lock_pages())
