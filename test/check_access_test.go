@@ -67,7 +67,7 @@ func TestCheckFindsTheStatementOfEachHiddenMistake(t *testing.T) {
 			"section-too-long":     "overrun: a", "read-just-beyond": "overrun: a", "freed-while-mapped": "host-freed: a", "freed-before-it-runs": "host-freed: a",
 			"results-overwritten": "lost-write: a", "static-section-too-long": "overrun: table",
 			"wrong-direction": "lost-write: a", "fetched-from-an-idle-device": "host-read: a", "entered-at-each-step": "leak: a",
-			"deep-recursion": "failure: target: the kernel overflows its stack",
+			"after-a-threads-stack": "host-read: a", "deep-recursion": "failure: target: the kernel overflows its stack",
 		} {
 			report := ferryTool(t, "check", program, name).stderr
 			assert.Contains(t, report, "error: "+want, "%s %s", name, flags)
@@ -89,7 +89,7 @@ func TestProgramsWorkBesideClosedPages(t *testing.T) {
 		program := compile(t, "testdata/harmless.c", flags...)
 		for _, name := range []string{
 			"system-calls", "streams", "threads", "children", "signals", "same-values", "reused-memory", "own-pointers", "reset",
-			"padding", "padding-across-pages", "string-across-pages",
+			"padding", "padding-across-pages", "string-across-pages", "same-values-unseen",
 		} {
 			t.Run(fmt.Sprint(name, flags), func(t *testing.T) {
 				t.Parallel()

@@ -157,6 +157,37 @@ static void same_values(void) {
   CHECK(sum == N);
 }
 
+// The message is more than a pipe takes at once, and its last page is the array's first.
+static struct {
+  _Alignas(4096) char message[(1 << 20) + 8];
+  double a[2048];
+} neighbours;
+
+static void *send_message(void *ends) {
+  CHECK(write(((int *)ends)[1], neighbours.message, sizeof neighbours.message) == sizeof neighbours.message);
+  close(((int *)ends)[1]);
+  return NULL;
+}
+
+// As above, while another thread's system call keeps a page open.
+static void same_values_unseen(void) {
+  static int ends[2];
+  double *a = neighbours.a, sum = 0;
+  pthread_t thread;
+#pragma omp target data map(to : a[0 : 2048])
+  {
+    compute(a), compute(a + 1024);
+    CHECK(!pipe(ends) && !pthread_create(&thread, NULL, send_message, ends));
+    FILE *from = fdopen(ends[0], "r");
+    CHECK(getc(from) == 0);
+    for (int i = 0; i < 2048; i++) ((volatile double *)a)[i] = 0;
+    while (getc(from) != EOF) continue;
+    CHECK(!pthread_join(thread, NULL));
+    for (int i = 0; i < 2048; i++) sum += a[i];
+  }
+  CHECK(sum == 0);
+}
+
 struct particle {
   int kind;
   double mass;
@@ -285,7 +316,7 @@ int main(int argc, char **argv) {
                {"children", children},         {"signals", signals}, {"same-values", same_values},
                {"padding", padding},           {"reused-memory", reused_memory}, {"own-pointers", own_pointers},
                {"reset", reset},               {"string-across-pages", string_across_pages},
-               {"padding-across-pages", padding_across_pages}};
+               {"padding-across-pages", padding_across_pages}, {"same-values-unseen", same_values_unseen}};
   page = memset(aligned_alloc(4096, 4096), 0, 4096);
   double *results = page->results;
   int found = 0;

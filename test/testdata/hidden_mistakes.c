@@ -1,6 +1,8 @@
 // usage: hidden_mistakes NAME [fixed]
 // Mistakes that no directive shows by itself. The line that the finding must name ends in a comment with the name.
 #include <omp.h>
+#include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -55,6 +57,29 @@ static void written_to_a_file(void) {
     fill(a);
 #pragma omp target update from(a[0 : N]) if (fixed)
     if (write(fileno(file), a, N * sizeof *a) < 0) abort();  // written-to-a-file
+  }
+}
+
+static void *stay(void *has_begun) {
+  sem_post(has_begun);
+  for (;;) sleep(1);
+}
+
+// A large array and a thread's stack are often neighbours.
+static void after_a_threads_stack(void) {
+  enum { STACK = 1 << 20 };
+  char *stack = memset(aligned_alloc(4096, 2 * STACK), 0, 2 * STACK);
+  double *a = (double *)(stack + STACK);
+  pthread_t thread;
+  pthread_attr_t attributes;
+  static sem_t has_begun;
+  sem_init(&has_begun, 0, 0), pthread_attr_init(&attributes), pthread_attr_setstack(&attributes, stack, STACK);
+  if (pthread_create(&thread, &attributes, stay, &has_begun) || sem_wait(&has_begun)) abort();
+#pragma omp target data map(a[0 : N])
+  {
+    fill(a);
+#pragma omp target update from(a[0 : 1]) if (fixed)
+    sink = a[0];  // after-a-threads-stack
   }
 }
 
@@ -297,7 +322,7 @@ int main(int argc, char **argv) {
       {"read-just-beyond", read_just_beyond},         {"freed-while-mapped", freed_while_mapped},
       {"freed-before-it-runs", freed_before_it_runs}, {"deep-recursion", deep_recursion}, {"stale-after-many-reads", stale_after_many_reads},
       {"wrong-direction", wrong_direction}, {"fetched-from-an-idle-device", fetched_from_an_idle_device},
-      {"entered-at-each-step", entered_at_each_step},
+      {"entered-at-each-step", entered_at_each_step}, {"after-a-threads-stack", after_a_threads_stack},
       {"results-overwritten", results_overwritten},   {"static-section-too-long", static_section_too_long}};
   fixed = argc > 2;
   for (size_t i = 0; argc > 1 && i < sizeof cases / sizeof *cases; i++)

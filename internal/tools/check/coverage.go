@@ -5,8 +5,8 @@ import "slices"
 // What a report says was left out. None names a kind of finding, since users search reports for those.
 const (
 	skippedLaunch       = "a kernel's reads of a variable, to save time (--thorough follows them)"
-	skippedInKernel     = "the rest of a kernel's accesses to some pages, to save time (--thorough follows them) or as two threads wrote there"
-	skippedOnHost       = "the rest of the host's accesses to some pages, to save time (--thorough follows them) or as two threads wrote there"
+	skippedInKernel     = "the rest of a kernel's accesses to some pages, to save time (--thorough follows them) or as one thread may have hidden another's write"
+	skippedOnHost       = "the rest of the host's accesses to some pages, to save time (--thorough follows them) or as one thread may have hidden another's write"
 	skippedCompare      = "the comparison of a large variable with the host's, to save time (--thorough makes it)"
 	skippedUnordered    = "some changes of the host's, which a kernel that was not compared before may have overwritten"
 	skippedPointers     = "some of the pointers in a kernel's data, to save time (--thorough takes them all)"

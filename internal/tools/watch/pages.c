@@ -105,7 +105,11 @@ static bool has_pages(uintptr_t begin, uintptr_t end, struct page *(*find)(uintp
 
 static void count_holds(uintptr_t begin, uintptr_t end, int added) {
   ferry_lock_pages();
-  for (uintptr_t at = page_of(begin); at < end; at += PAGE) ferry_find_page(at)->holds += added;
+  for (uintptr_t at = page_of(begin); at < end; at += PAGE) {
+    struct page *page = ferry_find_page(at);
+    page->holds += added;
+    if (added < 0 && page->closers) add_this_thread(&page->openers);
+  }
   settle(begin, end);
   ferry_unlock_pages();
 }
@@ -173,8 +177,8 @@ bool ferry_close_side(struct ferry_side *side, uintptr_t begin, uintptr_t end) {
     struct page *page = ferry_find_page(at);
     if (state_of(side, at)->is_closed) continue;
     *state_of(side, at) = (struct ferry_page_state){.is_closed = true, .was_touched = true};
-    page->closers_to_reads++;
-    if (!page->closers++) page->user = NULL, page->is_shared = page->is_written = false;
+    page->closers_to_reads++, side->writers = 0;
+    if (!page->closers++) page->openers = 0;
   }
   if (can) settle(begin, end);
   ferry_unlock_pages();

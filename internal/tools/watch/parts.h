@@ -16,6 +16,12 @@ static inline uintptr_t page_of(uintptr_t address) { return address & -(uintptr_
 static inline uintptr_t lower(uintptr_t a, uintptr_t b) { return a < b ? a : b; }
 static inline uintptr_t higher(uintptr_t a, uintptr_t b) { return a > b ? a : b; }
 
+static const ferry_threads several_threads = 1;
+
+static inline void add_this_thread(ferry_threads *set) {
+  *set = !*set || *set == pthread_self() ? pthread_self() : several_threads;
+}
+
 #define SIGNAL_BIT(signal) (1ULL << ((signal) - 1))
 // To block one of these ends the process when it comes.
 #define FERRY_FAULT_SIGNALS                                                                                   \
@@ -56,10 +62,7 @@ struct page {
   uint32_t openings;
   enum { OPEN, READ_ONLY, CLOSED } protection;
   bool was_closed;
-
-  // Since it was closed: the first thread to use a side's bytes, and what has happened to those.
-  bool is_shared, is_written;
-  const void *user;
+  ferry_threads openers;  // those that have held it since it was closed
 
   // For heap.c: the sizes of the blocks that start here, and the last block that ran into the page.
   uint32_t *_Atomic sizes;

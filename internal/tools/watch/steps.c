@@ -95,12 +95,14 @@ static bool is_in_ended_frame(const struct ferry_side *side, const struct access
   return side->role == FERRY_HOST_SIDE && (is_pushed_over || stack - RED_ZONE - side->end < NEAR);
 }
 
-// While one thread has a page open for its step, others pass unseen. A write of theirs would cause a false alarm.
-static bool has_racing_writers(struct page *page, const struct ferry_side *side, const struct access *access) {
-  if (access->begin >= side->end || access->end <= side->begin) return false;
-  if (!page->user) page->user = &thread;
-  page->is_shared |= page->user != &thread, page->is_written |= access->writes;
-  return page->is_shared && page->is_written;
+// While one thread has a page open, for whatever lies there, others pass unseen. If one of those has written the value
+// that a byte had, a later read would seem a mistake. That is taken to be so if it has been seen to write to the side.
+static bool may_have_missed_a_write(const struct page *page, struct ferry_side *side, const struct access *access) {
+  if (side->role == FERRY_POINTEE || access->begin >= side->end || access->end <= side->begin) return false;
+  if (access->writes) add_this_thread(&side->writers);
+  bool has_raced =
+      page->openers && side->writers && (page->openers != side->writers || side->writers == several_threads);
+  return has_raced && (side->role == FERRY_HOST_SIDE || ferry_has_stale(side, page_of(access->begin)));
 }
 
 static void give_up(struct ferry_side *side, uintptr_t begin, uintptr_t end) {
@@ -146,7 +148,7 @@ static bool judge_for_all(struct page *page, const struct access *access, struct
     if (!state_of(side, address)->is_closed) continue;
     if (is_in_ended_frame(side, access, reader.stack)) {
       ferry_lose_side(side);
-    } else if (is_judged && side->role != FERRY_POINTEE && has_racing_writers(page, side, access)) {
+    } else if (is_judged && may_have_missed_a_write(page, side, access)) {
       give_up(side, address, address + PAGE);
     } else if (is_judged && ferry_judge(side, access, s)) {
       return true;
@@ -212,6 +214,19 @@ bool ferry_begin_step(uintptr_t address, ucontext_t *context) {
   return is_ours;
 }
 
+static bool judge_part_of_buffer(const struct page *page, const struct access *access, struct ferry_sighting *s) {
+  uintptr_t address = page_of(access->begin);
+  for (const struct claim *claim = page->claims; claim; claim = claim->next) {
+    struct ferry_side *side = claim->side;
+    if (side->role == FERRY_POINTEE || !state_of(side, address)->is_closed) continue;
+    if (may_have_missed_a_write(page, side, access))
+      give_up(side, address, address + PAGE);
+    else if (ferry_judge(side, access, s))
+      return true;
+  }
+  return false;
+}
+
 void ferry_judge_buffer(uintptr_t begin, uintptr_t end, bool is_written, ucontext_t *context) {
   if (ferry_is_reporting) return;
   for (; begin < end; begin = page_of(begin) + PAGE) {
@@ -221,11 +236,7 @@ void ferry_judge_buffer(uintptr_t begin, uintptr_t end, bool is_written, ucontex
         begin,         lower(end, page_of(begin) + PAGE), .reads = !is_written, .writes = is_written, .is_exact = true,
         .copies = true};
     struct ferry_sighting sighting;
-    bool is_mistake = false;
-    if (!ferry_lock_pages())
-      for (const struct claim *claim = page->claims; claim && !is_mistake; claim = claim->next)
-        is_mistake = claim->side->role != FERRY_POINTEE && state_of(claim->side, begin)->is_closed &&
-                     ferry_judge(claim->side, &access, &sighting);
+    bool is_mistake = !ferry_lock_pages() && judge_part_of_buffer(page, &access, &sighting);
     if (is_mistake) abandon_sighted(page, &sighting);
     ferry_unlock_pages();
     if (is_mistake) report(&sighting, context);

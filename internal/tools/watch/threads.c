@@ -48,7 +48,8 @@ static struct signal_stack *take_signal_stack(void) {
 
 // Linux writes to a thread's control block when it likes, and the handlers need their variables.
 static void hold_own_variables(struct signal_stack *stack) {
-  enum { CONTROL_BLOCK = 3 << 10, OTHER_VARIABLES = 1 << 10 };
+  // The block has this size in glibc 2.36. It ends the stack, so more would keep the next mapping's first page open.
+  enum { CONTROL_BLOCK = 2368, OTHER_VARIABLES = 1 << 10 };
   if (stack->held_end) ferry_release(stack->held_begin, stack->held_end);
   uintptr_t begin = lower((uintptr_t)&thread, (uintptr_t)&errno) - OTHER_VARIABLES,
             end = pthread_self() + CONTROL_BLOCK;

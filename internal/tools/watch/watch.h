@@ -64,6 +64,9 @@ struct ferry_page_state {
   bool is_closed, was_touched, admits_reads;
 };
 
+// A set of threads: 0, the only one, or a mark for several.
+typedef uintptr_t ferry_threads;
+
 // A range of memory whose pages may be closed.
 struct ferry_side {
   uintptr_t begin, end;
@@ -73,6 +76,7 @@ struct ferry_side {
   long writes;   // steps on pages that admit reads
   bool is_lost;  // the memory has been freed, or is no longer plain
 
+  ferry_threads writers;  // those that have been seen to write since a page last closed
   enum ferry_role role;
   struct ferry_watch *watch;
   struct claim *claims;  // one for each page, or null while the side is in no list
