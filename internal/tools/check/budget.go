@@ -14,6 +14,12 @@ func (f Faults) each() time.Duration {
 	return (f.cost() + weight*usual) / time.Duration(f.Count+weight)
 }
 
+// slowdown is how many times longer they have taken for waiting for a core.
+func (f Faults) slowdown() float64 {
+	const weight = time.Millisecond
+	return float64(f.Time+weight) / float64(f.Work+weight)
+}
+
 // A budget bounds the time that following accesses adds to a run. It goes first to what has not been seen before.
 type budget struct {
 	isEndless bool
@@ -58,22 +64,22 @@ func (b *budget) spent(faults Faults) (following, own time.Duration) {
 	return following, max(time.Since(b.began)-following-b.comparing, 0)
 }
 
-func (s share) of(own time.Duration) time.Duration {
-	return s.start + time.Duration(s.rate*float64(own))
+func (s share) of(own time.Duration, slowdown float64) time.Duration {
+	return time.Duration(slowdown*float64(s.start) + s.rate*float64(own))
 }
 
-// credit returns the faults that a share has left.
+// credit returns the faults that a share has left. A busy machine leaves as many as a quiet one.
 func (b *budget) credit(s share, faults Faults) int {
 	if b.isEndless {
 		return math.MaxInt / 2
 	}
 	following, own := b.spent(faults)
-	return int(max(s.of(own)-following, 0) / faults.each())
+	return int(max(s.of(own, faults.slowdown())-following, 0) / faults.each())
 }
 
 func (b *budget) mayCompare(faults Faults) bool {
 	_, own := b.spent(faults)
-	return b.isEndless || b.comparing < forComparing.of(own)
+	return b.isEndless || b.comparing < forComparing.of(own, 1)
 }
 
 const maxSituations = 1 << 16

@@ -84,6 +84,7 @@ type Watcher interface {
 type Faults struct {
 	Count uint64
 	Time  time.Duration // without that of the system, before the handler and after the step
+	Work  time.Duration // the part of Time in which their threads had a core
 }
 
 // Sight is how much a Watcher can see. Each includes those before it.

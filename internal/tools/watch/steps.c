@@ -9,10 +9,11 @@ enum { TRAP_FLAG = 0x100, RED_ZONE = 128 };
 enum { MOST_PAGES = 24 };  // a gather may need 16
 
 _Atomic uint64_t ferry_faults;
-static _Atomic uint64_t fault_time, fault_limit, abandoned[FERRY_POINTEE + 1];
+static _Atomic uint64_t fault_time, fault_work, fault_limit, abandoned[FERRY_POINTEE + 1];
 
 uint64_t ferry_count_faults(void) { return ferry_faults; }
 uint64_t ferry_time_faults(void) { return fault_time; }
+uint64_t ferry_time_work_of_faults(void) { return fault_work; }
 void ferry_limit_faults(uint64_t limit) { fault_limit = limit; }
 uint64_t ferry_count_abandoned(enum ferry_role role) { return abandoned[role]; }
 
@@ -20,7 +21,7 @@ uint64_t ferry_count_abandoned(enum ferry_role role) { return abandoned[role]; }
 struct step {
   unsigned count;
   uintptr_t pages[MOST_PAGES];
-  uint64_t mask, began;
+  uint64_t mask, began, work_before;
 };
 
 static FERRY_THREAD_LOCAL struct {
@@ -36,6 +37,13 @@ static uint64_t nanoseconds(void) {
   return now.tv_sec * 1000000000UL + now.tv_nsec;
 }
 
+// Returns the nanoseconds for which the thread has had a core. libc would make a call that is dispatched.
+static uint64_t work_so_far(void) {
+  struct timespec work = {0};
+  ferry_syscall(SYS_clock_gettime, CLOCK_THREAD_CPUTIME_ID, (long)&work, 0, 0, 0, 0);
+  return work.tv_sec * 1000000000UL + work.tv_nsec;
+}
+
 static uint64_t *mask_of(ucontext_t *context) { return (uint64_t *)&context->uc_sigmask; }
 
 bool ferry_end_step(ucontext_t *context) {
@@ -47,7 +55,10 @@ bool ferry_end_step(ucontext_t *context) {
       ferry_protect_page(step->pages[i], false);
     else
       ferry_release(step->pages[i], step->pages[i] + PAGE);
-  if (step->began) fault_time += nanoseconds() - step->began;
+  if (step->began) {
+    fault_work += work_so_far() - step->work_before;
+    fault_time += nanoseconds() - step->began;
+  }
   step->count = 0, step->began = 0;
   return thread.has_stepped;  // a step over pushf leaves the flag for a later popf
 }
@@ -170,7 +181,9 @@ static void report(struct ferry_sighting *sighting, const ucontext_t *context) {
   enum { LONGEST = 1000000 };  // the first of each takes longer, and a debugger much longer
   uint64_t began = nanoseconds();
   ferry_report(sighting, context);
-  fault_time += lower(nanoseconds() - began, LONGEST);
+  uint64_t waited = lower(nanoseconds() - began, LONGEST);
+  fault_time += waited;
+  fault_work += waited;  // Go has done it
 }
 
 // The page has opened since the fault, unless the same fault comes again.
@@ -185,7 +198,7 @@ static bool judge_and_step(struct page *page, uintptr_t address, ucontext_t *con
   const greg_t *registers = context->uc_mcontext.gregs;
   struct access access = ferry_decode(address, registers);
   ferry_faults++;
-  if (!thread.usual.began) thread.usual.began = nanoseconds();
+  if (!thread.usual.began) thread.usual.began = nanoseconds(), thread.usual.work_before = work_so_far();
   ferry_hold(address, address + 1);
   add_page(&thread.usual, page_of(address), context);
   struct reader reader = reader_of(&access, registers);

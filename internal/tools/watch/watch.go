@@ -72,7 +72,7 @@ func (Watcher) WatchesOver(r check.Span, ids []uint64) []uint64 {
 
 // Faults implements check.Watcher.
 func (Watcher) Faults() check.Faults {
-	return check.Faults{Count: uint64(C.ferry_count_faults()), Time: time.Duration(C.ferry_time_faults())}
+	return check.Faults{Count: uint64(C.ferry_count_faults()), Time: time.Duration(C.ferry_time_faults()), Work: time.Duration(C.ferry_time_work_of_faults())}
 }
 
 // LimitFaults implements check.Watcher.

@@ -115,6 +115,8 @@ void ferry_release(uintptr_t begin, uintptr_t end);
 uint64_t ferry_count_faults(void);
 // Returns the nanoseconds that they have taken, from the start of the handler to the end of the step.
 uint64_t ferry_time_faults(void);
+// Returns the part of that in which their threads had a core.
+uint64_t ferry_time_work_of_faults(void);
 void ferry_limit_faults(uint64_t limit);
 // Counts the times that suspect pages were opened for good, for lack of steps.
 uint64_t ferry_count_abandoned(enum ferry_role);
