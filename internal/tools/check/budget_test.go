@@ -10,7 +10,7 @@ import (
 func TestABusyMachineLeavesAsManyFaultsToSpend(t *testing.T) {
 	const work = 200 * time.Millisecond
 	credit := func(count uint64, work, slowdown time.Duration) int {
-		b := budget{began: time.Now()}
+		b := budget{began: time.Now().Add(time.Hour)} // so the program has no time of its own
 		return b.credit(forNews, Faults{Count: count, Time: slowdown * work, Work: work})
 	}
 	onAQuietOne := credit(10_000, work, 1)
