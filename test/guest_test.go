@@ -144,7 +144,7 @@ func TestAnUntestedGoBuildsALibraryThatWorksAndSaysSo(t *testing.T) {
 	t.Parallel()
 	prefix, script := t.TempDir(), built(t, "../scripts/build-library")
 	library, ferry := filepath.Join(prefix, "lib"), filepath.Join(prefix, "bin", "ferry")
-	build := execute(t, []string{"FERRY_GOTOOLCHAIN=" + untestedGo}, "", "sh", "-c", `"$0" "$1" && install -D "$2" "$3"`, script, library, built(t, "bin/ferry"), ferry)
+	build := executeWithin(t, coldBuildLimit, []string{"FERRY_GOTOOLCHAIN=" + untestedGo}, "", "sh", "-c", `"$0" "$1" && install -D "$2" "$3"`, script, library, built(t, "bin/ferry"), ferry)
 	if strings.Contains(build.stderr, "cannot be had") {
 		t.Skip(build.stderr)
 	}

@@ -126,8 +126,11 @@ func (o outcome) requireSuccess(t *testing.T) outcome {
 	return o
 }
 
-// hangLimit only turns a hang into a failure. No test depends on speed.
-const hangLimit = 2 * time.Minute
+// These only turn a hang into a failure. No test depends on speed.
+const (
+	hangLimit      = 2 * time.Minute
+	coldBuildLimit = 20 * time.Minute // for a build of Go's own library, beside other tests
+)
 
 // cleanEnvironment leaves out the variables that steer OpenMP or the loader.
 func cleanEnvironment() []string {
@@ -139,7 +142,11 @@ func cleanEnvironment() []string {
 }
 
 func execute(t *testing.T, env []string, stdin string, args ...string) outcome {
-	ctx, cancel := context.WithTimeout(t.Context(), hangLimit)
+	return executeWithin(t, hangLimit, env, stdin, args...)
+}
+
+func executeWithin(t *testing.T, limit time.Duration, env []string, stdin string, args ...string) outcome {
+	ctx, cancel := context.WithTimeout(t.Context(), limit)
 	defer cancel()
 	var stdout, stderr bytes.Buffer
 	command := exec.CommandContext(ctx, args[0], args[1:]...)
