@@ -83,6 +83,14 @@ func TestAMistakeInALoopIsSeenEachTime(t *testing.T) {
 	assert.Contains(t, ferryTool(t, "check", compile(t, "testdata/hidden_mistakes.c", "-O0"), "scalar-on-the-stack").stderr, "(3 times)")
 }
 
+func TestAnExitWaitsForAnotherThreadsFinding(t *testing.T) {
+	t.Parallel()
+	program := compile(t, "testdata/exit_during_finding.c", "-O2")
+	for range 20 {
+		assert.Regexp(t, `(?s)error: host-read: a.*Consequences:.*leak: a`, ferryTool(t, "check", program).stderr)
+	}
+}
+
 func TestProgramsWorkBesideClosedPages(t *testing.T) {
 	t.Parallel()
 	for _, flags := range optimizations {

@@ -113,6 +113,9 @@ func (c *Checker) Report() *findings.Report {
 
 // Observe implements event.Observer.
 func (c *Checker) Observe(e *event.Event) (ended func()) {
+	if c.Watcher != nil && (e.Kind == event.Unload || e.Kind == event.DeviceStop) {
+		c.Watcher.AwaitSightings() // a thread may exit for the very value that another has been seen to read
+	}
 	var after func()
 	c.locked(func() { after = c.observe(e) })
 	if after == nil {

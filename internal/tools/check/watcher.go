@@ -55,6 +55,8 @@ func (s Span) runsAround(part Span, test func(page int) bool, do func(Span)) {
 type Watcher interface {
 	// Sight says what the calling thread can be shown now.
 	Sight() Sight
+	// AwaitSightings returns once those that are on their way have reached the checker.
+	AwaitSightings()
 	// Watch starts a watch of a block, whose sightings carry the id.
 	Watch(id uint64, data Span, copies *Copies) Watch
 	// WatchPointee starts a watch of host memory that the image of a kernel must not touch.

@@ -127,6 +127,7 @@ void ferry_judge_buffer(uintptr_t begin, uintptr_t end, bool is_written, ucontex
 // Returns whether Go has cured the fault.
 bool ferry_report(struct ferry_sighting *, const ucontext_t *);
 extern FERRY_THREAD_LOCAL bool ferry_is_reporting;
+extern _Atomic int ferry_unreported;  // mistakes that other threads may already be acting on
 
 // signals.c. These stand in for the system calls, so that the program sees only its own settings.
 void ferry_take_over_signals(void);

@@ -20,6 +20,7 @@ static _Atomic bool was_cured;
 static int unanswered;  // 1 while Go has the mailbox, also after its thread has given up
 
 FERRY_THREAD_LOCAL bool ferry_is_reporting;
+_Atomic int ferry_unreported;
 
 void ferry_start_sightings(void) {
   enum { YEAR = 365 * 24 * 3600 };
@@ -70,6 +71,10 @@ bool ferry_report(struct ferry_sighting *sighting, const ucontext_t *context) {
   }
   ferry_is_reporting = was_reporting, errno = saved;
   return is_cured;
+}
+
+void ferry_await_reports(void) {
+  for (time_t began = time(NULL); ferry_unreported && time(NULL) - began < patience_seconds;) usleep(100);
 }
 
 static FERRY_THREAD_LOCAL bool is_reporter;

@@ -170,8 +170,9 @@ static bool judge_for_all(struct page *page, const struct access *access, struct
   return false;
 }
 
-// One sighting is enough of a side, whose pages then open.
+// One sighting is enough of a side, whose pages then open. A report must follow.
 static void abandon_sighted(const struct page *page, const struct ferry_sighting *sighting) {
+  ferry_unreported++;
   for (const struct claim *claim = page->claims; claim; claim = claim->next)
     if (claim->side->watch->id == sighting->watch) ferry_abandon(claim->side, claim->side->begin, claim->side->end);
 }
@@ -181,6 +182,7 @@ static void report(struct ferry_sighting *sighting, const ucontext_t *context) {
   enum { LONGEST = 1000000 };  // the first of each takes longer, and a debugger much longer
   uint64_t began = nanoseconds();
   ferry_report(sighting, context);
+  ferry_unreported--;
   uint64_t waited = lower(nanoseconds() - began, LONGEST);
   fault_time += waited;
   fault_work += waited;  // Go has done it

@@ -54,6 +54,9 @@ func (Watcher) Catch(sighted func(*check.Sighting)) {
 // ThreadAtFault returns the thread that has made the mistake which the calling one has found.
 func (Watcher) ThreadAtFault() int { return int(C.ferry_thread_at_fault()) }
 
+// AwaitSightings implements check.Watcher.
+func (Watcher) AwaitSightings() { C.ferry_await_reports() }
+
 // Sight implements check.Watcher.
 func (Watcher) Sight() check.Sight { return check.Sight(C.ferry_sight()) }
 

@@ -54,6 +54,8 @@ struct ferry_sighting {
 // The thread that has made a sighting waits between these two calls. If its fault is cured, it tries again.
 const struct ferry_sighting *ferry_await_sighting(void);
 void ferry_end_sighting(bool is_cured);
+// Waits until the mistakes that threads have made so far have been dealt with.
+void ferry_await_reports(void);
 // Returns that thread to the one that deals with its sighting, and to any other itself.
 int ferry_thread_at_fault(void);
 
