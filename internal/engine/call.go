@@ -76,7 +76,7 @@ func (c *call) reset() {
 	}
 }
 
-func (c *call) chooseKernel(kernel *Kernel, s *shape) (err error) {
+func (c *call) chooseKernel(kernel *Kernel, s *shape) error {
 	c.Launch.Teams, c.Launch.Threads, c.Launch.SharedBytes = s.teams, s.threads, s.sharedBytes
 	switch {
 	case kernel == nil || kernel.run == nil && kernel.image == nil:
@@ -84,8 +84,7 @@ func (c *call) chooseKernel(kernel *Kernel, s *shape) (err error) {
 	case max(s.teams[0], s.threads[0], s.sharedBytes) == badSize:
 		return errors.New("the teams, the threads or the shared bytes are negative or above 2^31, or have over three dimensions")
 	case kernel.image != nil:
-		c.Kernel, err = c.device.core.Lookup(&kernel.image.program, kernel.name)
-		return err
+		return c.chooseFromImage(kernel)
 	case !c.device.core.OnHost:
 		return fmt.Errorf("kernel %s is a Go function, which needs a host device", kernel.name)
 	case s.teams[1] > 1 || s.teams[2] > 1:

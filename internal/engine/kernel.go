@@ -5,11 +5,9 @@ import (
 	"fmt"
 	"reflect"
 	"runtime"
-	"slices"
 	"sync/atomic"
 	"unsafe"
 
-	"github.com/ferry/ferry/actors"
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/raw"
 	"github.com/ferry/ferry/queue"
@@ -21,15 +19,6 @@ type Kernel struct {
 	run   func(*Team) error
 	image *Image // if run is nil
 }
-
-// An Image is compiled code.
-type Image struct{ program actors.Program }
-
-// NewImage returns an image of a copy of code.
-func NewImage(code []byte) *Image { return &Image{actors.Program{Image: slices.Clone(code)}} }
-
-// Kernel returns the image's function of that name.
-func (im *Image) Kernel(name string) *Kernel { return &Kernel{name: name, image: im} }
 
 // Func returns a kernel that calls run once for each team.
 func Func(name string, run func(team *Team) error) *Kernel { return &Kernel{name: name, run: run} }
