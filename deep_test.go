@@ -1,10 +1,24 @@
 package ferry
 
 import (
+	"bytes"
+	"embed"
+	"encoding/base64"
+	"hash/crc32"
 	"math/rand/v2"
+	"net/netip"
+	"os"
+	"os/exec"
+	"regexp"
 	"runtime"
 	"slices"
+	"sync"
 	"testing"
+	"time"
+	_ "time/tzdata" // for a local zone on any machine
+	"unicode"
+	"unique"
+	"weak"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -217,4 +231,87 @@ func TestPresentAsksOnlyForWhatAMapperNames(t *testing.T) {
 
 	other := []int{3}
 	require.ErrorIs(t, d.Run(t.Context(), Enter(Slice(To, other), Slice(To|Present, other))), ErrNotPresent)
+}
+
+//go:embed LICENSE
+var embedded embed.FS
+
+// sharedValues points into what the whole process shares. The files are in read-only memory.
+type sharedValues struct {
+	count    int
+	times    [3]time.Time
+	prefixes []netip.Prefix
+	handle   unique.Handle[string]
+	files    embed.FS
+	pattern  *regexp.Regexp
+	encoding *base64.Encoding
+	table    *crc32.Table
+	letters  *unicode.RangeTable
+}
+
+// Under -race, a write to any of the pointees meets the other goroutines' reads.
+func TestDeepCopyLeavesWhatTheStandardLibraryShares(t *testing.T) {
+	now := time.Now()
+	original := sharedValues{
+		times:    [3]time.Time{now, now.UTC(), now.In(time.FixedZone("odd", 1234))},
+		prefixes: []netip.Prefix{netip.MustParsePrefix("192.0.2.0/24"), netip.MustParsePrefix("2001:db8::/32")},
+		handle:   unique.Make("handle"), files: embedded, pattern: regexp.MustCompile("^a+$"),
+		encoding: base64.StdEncoding, table: crc32.IEEETable, letters: unicode.Letter,
+	}
+	kernel := with(func(v *sharedValues) {
+		assert.True(t, v.times == original.times && v.handle == unique.Make("handle") && v.encoding == base64.StdEncoding)
+		assert.Equal(t, now.String(), v.times[0].String())
+		assert.True(t, v.prefixes[0].Addr().Is4() && v.prefixes[1].Addr().Is6() && slices.Equal(v.prefixes, original.prefixes))
+		assert.True(t, v.pattern.MatchString("aa") && unicode.Is(v.letters, 'é') && *v.table == *crc32.IEEETable)
+		_, err := v.files.ReadFile("LICENSE")
+		assert.NoError(t, err)
+		v.count, v.times[1], v.table[1], v.letters.R16[0].Lo = 1, v.times[1].Add(time.Hour), 0, 0
+	})
+	var report bytes.Buffer
+	var all sync.WaitGroup
+	for _, d := range append(open(t, nil).Devices(), open(t, &Options{Check: &report}).Device(0)) {
+		all.Go(func() {
+			for range 20 {
+				v := original
+				v.prefixes = slices.Clone(v.prefixes)
+				assert.NoError(t, d.Run(t.Context(), Target(kernel, Pointer(ToFrom, &v))))
+				assert.True(t, v.count == 1 && v.times[1].Equal(now.Add(time.Hour)) && v.times[0] == now)
+				assert.NoError(t, d.Run(t.Context(), Target(with(func(*time.Location) {}), Pointer(ToFrom, time.Local))))
+			}
+			assert.Empty(t, d.Mappings())
+		})
+	}
+	all.Wait()
+	assert.True(t, crc32.IEEETable[1] != 0 && unicode.Letter.R16[0].Lo == 'A')
+}
+
+func TestDeepCopyOfATimeBeforeTheLocalZoneIsRead(t *testing.T) {
+	const zone = "Asia/Kolkata"
+	if os.Getenv("TZ") != zone {
+		child := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
+		child.Env = append(os.Environ(), "TZ="+zone)
+		output, err := child.CombinedOutput()
+		require.NoError(t, err, "%s", output)
+		return
+	}
+	when := time.Unix(0, 0)
+	run(t, open(t, nil).Device(0), Target(with(func(when *time.Time) {
+		assert.Equal(t, "05:30", when.Format("15:04"))
+	}), Pointer(ToFrom, &when)))
+	assert.Equal(t, "05:30", when.Format("15:04"))
+}
+
+func TestDeepCopyKeepsAZoneAliveWhileItIsMapped(t *testing.T) {
+	d, when := open(t, nil).Device(0), new(time.Unix(0, 0).In(time.FixedZone("odd", 60)))
+	zone := weak.Make(when.Location())
+	run(t, d, Enter(Pointer(To, when)))
+	*when = time.Time{}
+	runtime.GC()
+	require.NotNil(t, zone.Value())
+	run(t, d, Target(with(func(when *time.Time) { assert.Equal(t, 1, when.Minute()) }), Fields(when)), Exit(Pointer(Release, when)))
+	requireEmpty(t, d)
+	assert.Eventually(t, func() bool {
+		runtime.GC()
+		return zone.Value() == nil
+	}, time.Minute, time.Millisecond)
 }

@@ -54,7 +54,8 @@ func (l *Link) OnAttach(holder, target *Entry, holderIsNew, targetIsNew bool) At
 
 // DeviceWord returns the word at an offset in a link's slot, as the device is to have it. host
 // holds the slot's bytes, and target is the pointee's entry or nil. A Go slice's capacity
-// there is its length, so that no kernel can reslice beyond what was mapped.
+// there is its length, so that no kernel can reslice beyond what was mapped. A Go header
+// of no elements refers to nothing on the device, so its pointer keeps its value.
 //
 // OpenMP 5.2, section 5.8.3. Scripts: pointers, headers.
 func (l *Link) DeviceWord(offset int, host []byte, target *Entry) uint64 {
@@ -65,7 +66,7 @@ func (l *Link) DeviceWord(offset int, host []byte, target *Entry) uint64 {
 	case offset > 0 || !l.Type.Has(Literal|goHeader):
 		word = binary.NativeEndian.Uint64(host[offset:])
 	}
-	if offset > 0 || target == nil {
+	if offset > 0 || target == nil || l.Type.Has(goHeader) && l.length == 0 {
 		return word
 	}
 	return uint64(target.Translate(HostAddr(word)))

@@ -77,7 +77,8 @@ func (w *Walk) Origin(label uintptr, r mapping.Range) *mapping.Origin {
 		return nil
 	}
 	p := &w.pieces[label-1]
-	origin := &mapping.Origin{Name: cmp.Or(p.name, p.info.name)}
+	origin := w.newOrigin()
+	origin.Name = cmp.Or(p.name, p.info.name)
 	if !p.span.Overlaps(r) || r.Begin < p.span.Begin {
 		return origin // only an error asks about another range, and it needs the name alone
 	}

@@ -36,6 +36,7 @@ type Info struct {
 	size   uintptr
 	layout *shadow.Layout // nil if the type holds no pointer
 	mapper Mapper
+	shared sharing
 
 	fields []field // what a default copy must look at, in order
 	// inner is every pointer and slice in the type, whatever the mappers say.
@@ -48,6 +49,7 @@ type field struct {
 	typ    reflect.Type
 	path   string // set for a field that cannot be mapped
 	mapped bool   // its type has a mapper
+	opaque bool   // it is a pointer that keeps the host's value
 }
 
 // Plain reports whether values of the type are bytes and nothing else.
@@ -72,7 +74,7 @@ func (types *Types) Of(t reflect.Type) *Info {
 	if info, known := types.known.Load(t); known {
 		return info
 	}
-	info := &Info{name: t.String(), size: t.Size(), mapper: types.mappers[t]}
+	info := &Info{name: t.String(), size: t.Size(), mapper: types.mappers[t], shared: sharingOf(t)}
 	var words []uint64
 	types.scan(t, 0, t.String(), false, func(f field, hidden bool) {
 		if !f.mapped {
@@ -104,13 +106,19 @@ func (types *Types) scan(t reflect.Type, offset uintptr, path string, hidden boo
 		types.scan(t, offset, path, hidden || mapped, report)
 	}
 	switch t.Kind() {
-	case reflect.Pointer, reflect.Slice, reflect.String:
+	case reflect.Pointer:
+		report(field{offset: offset, typ: t, opaque: sharingOf(t.Elem()) == opaque}, hidden)
+	case reflect.Slice, reflect.String:
 		report(field{offset: offset, typ: t}, hidden)
 	case reflect.Map, reflect.Chan, reflect.Func, reflect.Interface, reflect.UnsafePointer:
 		report(field{offset: offset, typ: t, path: path}, hidden)
 	case reflect.Struct:
 		for f := range t.Fields() {
-			part(f.Type, offset+f.Offset, path+"."+f.Name)
+			if isHandle(f) {
+				report(field{offset: offset + f.Offset, typ: f.Type, opaque: true}, hidden)
+			} else {
+				part(f.Type, offset+f.Offset, path+"."+f.Name)
+			}
 		}
 	case reflect.Array:
 		if element := types.Of(t.Elem()); !element.Flat() {

@@ -25,6 +25,8 @@ type Walk struct {
 	queue   []visit // a list, not recursion, as a linked list may be very long
 	seen    map[visit]struct{}
 	merges  int // pieces[:merges] may overlap one another
+	// kept holds the pointees that stay on the host. Origins share it, so it is not reused.
+	kept map[unsafe.Pointer]struct{}
 }
 
 // A visit is a Ref that is yet to be followed.
@@ -51,12 +53,17 @@ func (w *Walk) Reset(types *Types) {
 	clear(w.pieces)
 	clear(w.queue)
 	clear(w.seen)
+	w.kept = nil
 	w.types, w.pieces, w.headers, w.queue, w.merges = types, w.pieces[:0], w.headers[:0], w.queue[:0], 0
 }
 
 // Follow adds all that ref reaches.
 func (w *Walk) Follow(ref Ref) error {
-	w.push(visit{pointer: ref.Pointer, count: ref.Count, info: w.types.Of(ref.Elem), typ: ref.Type})
+	v := visit{pointer: ref.Pointer, count: ref.Count, info: w.types.Of(ref.Elem), typ: ref.Type}
+	if v.info.shared != notShared {
+		v.typ = onlyTo(v.typ)
+	}
+	w.push(v)
 	return w.drain(ref.Name)
 }
 
@@ -145,10 +152,7 @@ func (w *Walk) pushFields(v visit, name string) error {
 			return f.unmappable()
 		default:
 			pointee := w.pointee(f, at)
-			if pointee.typ = v.typ; f.typ.Kind() == reflect.String {
-				// A string's bytes may be read-only, and no kernel can fill them.
-				pointee.typ = v.typ&^mapping.From | mapping.To
-			}
+			pointee.typ = v.typ
 			w.attach(f, at, pointee)
 		}
 	}
@@ -179,6 +183,12 @@ var nothing uint64
 func Nothing() mapping.HostAddr { return address(unsafe.Pointer(&nothing)) }
 
 func (w *Walk) attach(f *field, at unsafe.Pointer, pointee visit) {
+	if f.opaque {
+		w.keepHostValue(at)
+		return
+	} else if f.typ.Kind() == reflect.String || pointee.info.shared == readOnly {
+		pointee.typ = onlyTo(pointee.typ)
+	}
 	target := address(pointee.pointer)
 	if target != 0 && (pointee.count == 0 || pointee.info.size == 0) {
 		target = Nothing()
