@@ -6,10 +6,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"strings"
 	"unsafe"
 
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/devices/cuda/internal/nvptx"
+	"github.com/ferry/ferry/internal/abi"
 )
 
 // A kernel is a function of a module.
@@ -25,6 +27,9 @@ type kernel struct {
 func (k *kernel) Name() string { return k.name }
 
 func (m *module) Kernel(name string) (devices.Kernel, error) {
+	if strings.Contains(name, "\x00") {
+		return nil, fmt.Errorf("the image does not define %s", abi.Printable(name))
+	}
 	var pin pinner
 	defer pin.Unpin()
 	handle, err := get[uintptr](m.context, cuModuleGetFunction, m.handle, pin.bytes([]byte(name+"\x00")))

@@ -13,24 +13,30 @@ import "C"
 import (
 	"errors"
 	"fmt"
-	"math"
+	"strings"
 	"unsafe"
 
 	"github.com/ferry/ferry/devices"
-	"github.com/ferry/ferry/devices/host/internal/kernelrt"
+	"github.com/ferry/ferry/internal/abi"
 )
 
 // An image is one instance of an ELF shared object.
 type image struct {
 	handle      unsafe.Pointer
 	releaseFile func() error
+	layout      layout
 }
 
 func (d *driver) Load(contents []byte) (devices.Image, error) {
+	object, err := readObject(contents)
+	if err != nil {
+		return nil, err
+	}
 	im, err := d.images.load(contents)
 	if err != nil {
 		return nil, err
 	}
+	im.layout = object.layout()
 	return im, nil
 }
 
@@ -90,10 +96,10 @@ func (im *image) base() uintptr { return uintptr(C.ferry_image_base(im.handle)) 
 func (im *image) symbol(name string) (uintptr, error) {
 	cName := C.CString(name)
 	defer C.free(unsafe.Pointer(cName))
-	if address := C.ferry_find_symbol(im.handle, cName); address != 0 {
+	if address := C.ferry_find_symbol(im.handle, cName); address != 0 && !strings.Contains(name, "\x00") {
 		return uintptr(address), nil
 	}
-	return 0, fmt.Errorf("the image does not define %s", name)
+	return 0, fmt.Errorf("the image does not define %s", abi.Printable(name))
 }
 
 func (im *image) Kernel(name string) (devices.Kernel, error) {
@@ -101,7 +107,10 @@ func (im *image) Kernel(name string) (devices.Kernel, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &function{name, entry}, nil
+	if err = im.layout.checkFunction(name, uint64(entry-im.base())); err != nil {
+		return nil, err
+	}
+	return &function{name: name, entry: entry}, nil
 }
 
 func (im *image) Variable(name string) (devices.Addr, error) {
@@ -114,24 +123,4 @@ func (im *image) Unload() error {
 		return errors.Join(errors.New("the dynamic loader could not close the image"), im.releaseFile())
 	}
 	return im.releaseFile()
-}
-
-// A function is a kernel in an image.
-type function struct {
-	name  string
-	entry uintptr
-}
-
-func (f *function) Name() string { return f.name }
-
-// Entry returns the function's address, for a caller in C that runs it itself.
-func (f *function) Entry() uintptr { return f.entry }
-
-func (f *function) Run(launch *devices.Launch) error {
-	words := launch.Args
-	if launch.OpenMP {
-		words = append([]uint64{math.MaxUint64}, words...) // a kernel has no use for its leading argument here
-	}
-	kernelrt.Call(f.entry, words)
-	return nil
 }

@@ -15,12 +15,13 @@ type object struct {
 	symbols []elf.Symbol // none if its section headers are stripped
 	table   uint64       // the offset of those symbols
 	needed  []string     // libraries
+	file    *elf.File
 }
 
 func readObject(image []byte) (*object, error) {
 	file, err := elf.NewFile(bytes.NewReader(image))
 	if err != nil {
-		return nil, fmt.Errorf("read the image: %w", err)
+		return nil, fmt.Errorf("the image is not a whole shared object: %w", err)
 	}
 	for _, segment := range file.Progs { // the dynamic loader would fault on these
 		if size := uint64(len(image)); segment.Off > size || segment.Filesz > size-segment.Off {
@@ -29,7 +30,7 @@ func readObject(image []byte) (*object, error) {
 	}
 	symbols, err := file.DynamicSymbols()
 	if errors.Is(err, elf.ErrNoSymbols) {
-		return &object{bytes: image}, nil
+		return &object{bytes: image, file: file}, nil
 	} else if err != nil || file.Class != elf.ELFCLASS64 {
 		return nil, fmt.Errorf("the image has no table of 64-bit symbols: %w", errors.Join(err, errors.ErrUnsupported))
 	}
@@ -37,7 +38,7 @@ func readObject(image []byte) (*object, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the image's list of libraries: %w", err)
 	}
-	return &object{image, symbols, file.SectionByType(elf.SHT_DYNSYM).Offset, needed}, nil
+	return &object{image, symbols, file.SectionByType(elf.SHT_DYNSYM).Offset, needed, file}, nil
 }
 
 func (o *object) exports() (names map[string]bool) {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"reflect"
 	"slices"
 
 	"github.com/ferry/ferry/actors"
@@ -46,5 +47,20 @@ func (k *Kernel) runsOn(d *Device) bool {
 // chooseFromImage sets the construct's kernel. The call has its arguments and its launch's shape.
 func (c *call) chooseFromImage(kernel *Kernel) (err error) {
 	c.Kernel, err = c.device.core.Lookup(kernel.image.program, kernel.name)
+	if typed, ok := c.Kernel.(platform.Typed); ok {
+		c.Kernel = typed.Taking((*imageArguments)(c))
+	}
 	return err
+}
+
+// imageArguments implements platform.Arguments.
+type imageArguments call
+
+func (a *imageArguments) Len() int { return len(a.args) }
+
+func (a *imageArguments) ValueType(i int) reflect.Type {
+	if a.args[i].Form != FormWord {
+		return nil
+	}
+	return a.args[i].Seen
 }

@@ -3,6 +3,7 @@ package platform
 import (
 	"debug/elf"
 	"os"
+	"reflect"
 	"slices"
 	"sync"
 
@@ -32,4 +33,17 @@ func (p *Instance) MayRun(code []byte, device devices.Info) bool {
 	}
 	_, err := p.Fit(code, device)
 	return p.Takes(code) && err == nil
+}
+
+// Typed is an extra of a kernel whose call depends on the types of a Go program's arguments.
+type Typed interface {
+	// Taking returns the kernel to launch with such arguments, which it does not keep.
+	Taking(Arguments) devices.Kernel
+}
+
+// Arguments describes the words of a launch.
+type Arguments interface {
+	Len() int
+	// ValueType returns the type whose bits a word holds, or nil if it holds a device address.
+	ValueType(i int) reflect.Type
 }

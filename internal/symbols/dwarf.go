@@ -88,7 +88,7 @@ func (d *debugInfo) unitAt(address uint64) *unit {
 				for _, r := range d.ranges(entry) {
 					u.functions.add(r[0], r[1], entry.Offset)
 				}
-				if name, _ := entry.Val(dwarf.AttrName).(string); strings.HasPrefix(name, kernelPrefix) {
+				if name, _ := entry.Val(dwarf.AttrName).(string); strings.HasPrefix(name, KernelPrefix) {
 					u.kernels[name] = entry.Offset
 				}
 			}

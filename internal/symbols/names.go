@@ -16,10 +16,11 @@ const FortranProgram = "main program"
 // Task is the name of the code that clang makes of a task, whose symbol does not say where that is.
 const Task = "OpenMP task"
 
-const kernelPrefix = "__omp_offloading_"
+// KernelPrefix starts the symbol of each target region's kernel.
+const KernelPrefix = "__omp_offloading_"
 
 var (
-	kernelSymbol = regexp.MustCompile(`^` + kernelPrefix + `[0-9a-f]+_[0-9a-f]+_(.+)_l(\d+)(_\d+)?(_debug__)?$`)
+	kernelSymbol = regexp.MustCompile(`^` + KernelPrefix + `[0-9a-f]+_[0-9a-f]+_(.+)_l(\d+)(_\d+)?(_debug__)?$`)
 	// flang writes each scope as a capital that gives its kind, and its name in small letters.
 	fortranScope = regexp.MustCompile(`([A-Z])([^A-Z]*)`)
 )

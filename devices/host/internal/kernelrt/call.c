@@ -36,9 +36,26 @@ __asm__(
     "  pop %rcx\n"
     "  pop %r8\n"
     "  pop %r9\n"
+    "  mov $8, %eax\n"  // a variadic function saves the floating-point registers only if told to
     "  call *%r11\n"
     "  leave\n"
     "  .cfi_def_cfa %rsp, 8\n"
     "  ret\n"
     "  .cfi_endproc\n"
     "  .size ferry_call_words, .-ferry_call_words\n");
+
+__asm__(
+    "  .text\n"
+    "  .globl ferry_call_with_floats\n"
+    "  .hidden ferry_call_with_floats\n"
+    "  .type ferry_call_with_floats, @function\n"
+    "ferry_call_with_floats:\n"
+    "  .cfi_startproc\n"
+    "  .irp n, 0, 1, 2, 3, 4, 5, 6, 7\n"
+    "  movq 8 * \\n(%rsi), %xmm\\n\n"
+    "  .endr\n"
+    "  add $64, %rsi\n"
+    "  sub $8, %rdx\n"
+    "  jmp ferry_call_words\n"
+    "  .cfi_endproc\n"
+    "  .size ferry_call_with_floats, .-ferry_call_with_floats\n");

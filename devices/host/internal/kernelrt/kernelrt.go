@@ -87,3 +87,11 @@ func StackSize() uint64 { return uint64(C.ferry_stack_size()) }
 func Call(function uintptr, args []uint64) {
 	C.ferry_call_words(C.uintptr_t(function), (*C.uint64_t)(unsafe.SliceData(args)), C.size_t(len(args)))
 }
+
+// The registers that hold arguments.
+const FloatRegisters, IntegerRegisters = 8, 6
+
+// CallWithFloats calls a function. The frame has a word for each of the FloatRegisters, then for each of the IntegerRegisters, and then the stack's.
+func CallWithFloats(function uintptr, frame []uint64) {
+	C.ferry_call_with_floats(C.uintptr_t(function), (*C.uint64_t)(&frame[0]), C.size_t(len(frame)))
+}

@@ -40,6 +40,8 @@ void ferry_run_kernel(const struct ferry_launch *);
 
 // Calls a function that takes count integers or pointers.
 uintptr_t ferry_call_words(uintptr_t function, const uint64_t *args, size_t count);
+// The same, but the first eight words go in the floating-point registers.
+void ferry_call_with_floats(uintptr_t function, const uint64_t *args, size_t count);
 
 // Returns the name by which the libomp in use knows a memory space.
 uintptr_t ferry_memory_space(uintptr_t space);
