@@ -131,6 +131,7 @@ func TestErrorsNameTheCauseAndLeaveTheDeviceWorking(t *testing.T) {
 		`CUDA_ERROR_INVALID_(PTX|IMAGE)`:                                            follow(ferry.NewImage([]byte("nonsense")), r),
 		`find kernel absent: cuModuleGetFunction: CUDA_ERROR_NOT_FOUND`:             ferry.Target(kernels.Kernel("absent")),
 		`follow: launch \[1 1 1\] blocks of \[64 64 1\] .*CUDA_ERROR_INVALID_VALUE`: follow(kernels, r).Threads(64, 64),
+		`does not define follow\\x00`:                                               ferry.Target(kernels.Kernel("follow\x00")),
 		`a Go function, which needs a host device`:                                  ferry.Target(ferry.Func("f", func(*ferry.Team) error { return nil })),
 	} {
 		err := gpu.Run(t.Context(), op)

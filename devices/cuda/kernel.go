@@ -21,7 +21,8 @@ type kernel struct {
 	handle      uintptr
 	environment nvptx.Environment
 	limits      nvptx.Limits
-	params      int // -1 if the driver cannot tell
+	params      int  // -1 if the driver cannot tell
+	lacksCaller bool // it is a region that a Go program launches
 }
 
 func (k *kernel) Name() string { return k.name }

@@ -46,6 +46,9 @@ func (s *stream) Launch(given devices.Kernel, launch *devices.Launch) error {
 			return err
 		}
 	}
+	if k.lacksCaller {
+		launch = k.environment.WithClauses(*launch)
+	}
 	next := &s.next
 	next.grid, next.block = k.environment.Geometry(launch, k.limits, &k.module.settings)
 	needs, err := k.environment.Needs(region, next.grid, launch.SharedBytes, k.limits, &k.module.settings)
@@ -58,7 +61,7 @@ func (s *stream) Launch(given devices.Kernel, launch *devices.Launch) error {
 	}
 	next.kernel, next.shared = k, needs.SharedBytes
 	if next.setWords(launch.Args, environment, region.Launch.RuntimeArgument); k.params >= 0 && k.params != len(next.words) {
-		return fmt.Errorf("it takes %d arguments, and was given %d", k.params, len(next.words))
+		return fmt.Errorf("it takes %d arguments, and was given %d", k.params-(len(next.words)-len(launch.Args)), len(launch.Args))
 	}
 	if err = s.BeforeDeviceWork(); err != nil {
 		return err

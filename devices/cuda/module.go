@@ -15,6 +15,7 @@ import (
 
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/devices/cuda/internal/nvptx"
+	"github.com/ferry/ferry/internal/abi"
 	"github.com/ferry/ferry/internal/trace/probe"
 )
 
@@ -29,8 +30,11 @@ type module struct {
 	allowing probe.Mutex
 }
 
-// Load takes PTX, a cubin or a fat binary.
+// Load takes PTX, a cubin, a fat binary, or an OpenMP program's cubin in clang's wrapper.
 func (d *device) Load(contents []byte) (devices.Image, error) {
+	if abi.IsWrapped(contents) {
+		return d.loadRegions(contents)
+	}
 	return d.load(contents, &nvptx.Settings{Count: 1})
 }
 

@@ -60,7 +60,7 @@ func (b *binder) bind(name string) uintptr {
 		return 0
 	}
 	b.lacked = cmp.Or(b.lacked, name)
-	copied, err := b.libomp.open(b.processors)
+	copied, err := b.libomp.open(b.processors, b.hosts)
 	if err == nil {
 		var address uintptr
 		if address, err = copied.symbol(name); err == nil {
@@ -96,7 +96,7 @@ func (b *binder) finish(o *object) error {
 		return nil
 	}
 	b.image.traits |= abi.UsesOpenMP | abi.NeedsLibomp
-	if _, err := b.libomp.open(b.processors); cmp.Or(b.err, err) != nil {
+	if _, err := b.libomp.open(b.processors, b.hosts); cmp.Or(b.err, err) != nil {
 		return fmt.Errorf("the image needs a copy of libomp, as %s: %w", why, cmp.Or(b.err, err))
 	}
 	b.Log(b.device, "Kernels of this image run on a private copy of libomp: "+why)

@@ -94,6 +94,9 @@ func FuzzImages(f *testing.F) {
 		}
 		if rebound, err := object.rebind(func(string) uintptr { return 1 }); err == nil {
 			assert.Len(t, rebound, len(image))
+			if object.symbols != nil {
+				object.dropLibraries(rebound, func(string) bool { return true })
+			}
 		}
 	})
 }

@@ -28,6 +28,9 @@ type image struct {
 }
 
 func (d *driver) Load(contents []byte) (devices.Image, error) {
+	if abi.IsWrapped(contents) {
+		return d.loadRegions(contents)
+	}
 	object, err := readObject(contents)
 	if err != nil {
 		return nil, err

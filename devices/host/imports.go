@@ -2,6 +2,7 @@ package host
 
 import (
 	"bytes"
+	"cmp"
 	"debug/elf"
 	"encoding/binary"
 	"errors"
@@ -69,6 +70,39 @@ func definitions(image []byte) map[string]uint64 {
 		}
 	}
 	return offsets
+}
+
+// dropLibraries makes a copy of the object do without some libraries, from which it must import nothing more.
+// Each is renamed to libc, which is there in any case, and the versions that were asked of it become optional.
+func (o *object) dropLibraries(image []byte, drops func(name string) bool) {
+	const libc, weakVersion, recordSize = "libc.so.6\x00", 2, 16
+	from := func(table []byte, offset uint64) []byte { return table[min(offset, uint64(len(table))):] }
+	field := func(record []byte, at int) uint64 { return uint64(binary.LittleEndian.Uint32(record[at:])) }
+	names := o.file.Sections[o.file.SectionByType(elf.SHT_DYNSYM).Link].Offset
+	rename := func(offset uint64) bool {
+		name, _, _ := bytes.Cut(from(o.bytes, names+offset), []byte{0})
+		return len(name) >= len(libc)-1 && drops(string(name)) && copy(from(image, names+offset), libc) > 0
+	}
+	needed, _ := o.file.DynValue(elf.DT_NEEDED)
+	for _, offset := range needed {
+		rename(offset)
+	}
+	// Libraries and their versions are both chains of records, whose last field is the distance to the next.
+	chain := func(first []byte) (records [][]byte) {
+		for rest := first; len(rest) >= recordSize; rest = from(rest, cmp.Or(field(rest, 12), uint64(len(rest)))) {
+			records = append(records, rest)
+		}
+		return records
+	}
+	if section := o.file.SectionByType(elf.SHT_GNU_VERNEED); section != nil {
+		for _, library := range chain(from(image, section.Offset)) {
+			if rename(field(library, 4)) {
+				for _, version := range chain(from(library, field(library, 8))) {
+					version[4] |= weakVersion
+				}
+			}
+		}
+	}
 }
 
 // rebind returns a copy of the object that uses replace(name), where that is not 0, in place of each import.

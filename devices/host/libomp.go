@@ -23,17 +23,17 @@ type privateLibomp struct {
 	err   error
 }
 
-func (l *privateLibomp) open(p *processors) (*image, error) {
+func (l *privateLibomp) open(p *processors, hosts hostFile) (*image, error) {
 	l.once.Do(func() {
-		if l.image, l.err = copyLibomp(p); l.err == nil {
+		if l.image, l.err = copyLibomp(p, hosts); l.err == nil {
 			kernelrt.UseLibomp(l.image.handle)
 		}
 	})
 	return l.image, l.err
 }
 
-func copyLibomp(p *processors) (*image, error) {
-	contents, err := os.ReadFile(hostsLibomp().path())
+func copyLibomp(p *processors, hosts hostFile) (*image, error) {
+	contents, err := os.ReadFile(hosts.path())
 	if err != nil {
 		return nil, err
 	}

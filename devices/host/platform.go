@@ -29,7 +29,7 @@ type processors struct {
 	images     imageStore
 	controls   func(device int) controls.Device
 
-	configured sync.Map // the numbers of the devices that have their controls
+	configured sync.Map // a *sync.Once for each device's number
 	libomp     privateLibomp
 }
 

@@ -32,11 +32,8 @@ func (p *processors) Load(driver devices.Driver, image *platform.Image) (devices
 	object, err := readObject(image.Bytes)
 	if err != nil {
 		return nil, err
-	} else if image.Device >= kernelrt.MaxDevices {
-		return nil, fmt.Errorf("a host device's number must be below %d", kernelrt.MaxDevices)
-	}
-	if _, isConfigured := p.configured.Swap(image.Device, true); !isConfigured {
-		kernelrt.Configure(image.Device, p.controls(image.Device))
+	} else if err = p.configure(image.Device); err != nil {
+		return nil, err
 	}
 	loaded := &programsImage{file: fileAt(uintptr(unsafe.Pointer(&image.Bytes[0]))), exports: object.exports()}
 	loaded.defines = sync.OnceValue(func() map[string]uint64 { return definitions(object.bytes) })
@@ -54,6 +51,16 @@ func (p *processors) Load(driver devices.Driver, image *platform.Image) (devices
 		return nil, err
 	}
 	return loaded, nil
+}
+
+// configure gives a device its controls, once. Two runtimes of a Go program may each have a device of that number.
+func (p *processors) configure(device int) error {
+	if device < 0 || device >= kernelrt.MaxDevices {
+		return fmt.Errorf("a host device's number must be below %d", kernelrt.MaxDevices)
+	}
+	once, _ := p.configured.LoadOrStore(device, new(sync.Once))
+	once.(*sync.Once).Do(func() { kernelrt.Configure(device, p.controls(device)) })
+	return nil
 }
 
 // neededAmong returns the images of the named libraries, in the order of the names.

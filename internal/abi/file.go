@@ -32,9 +32,11 @@ func (f *File) section(name string) (contents []byte) {
 	return contents
 }
 
+const deviceCodeSection = ".llvm.offloading"
+
 // Images returns the file's device code.
 func (f *File) Images() ([]Image, error) {
-	images, err := unwrap(f.section(".llvm.offloading"))
+	images, err := Unwrap(f.section(deviceCodeSection))
 	if err != nil {
 		return nil, fmt.Errorf("read %q: %w", f.path, err)
 	}

@@ -56,7 +56,7 @@ func FuzzWrappers(f *testing.F) {
 		f.Add(wrapper, []byte("image"))
 	}
 	f.Fuzz(func(t *testing.T, before, image []byte) {
-		images, _ := unwrap(slices.Concat(before, image))
+		images, _ := Unwrap(slices.Concat(before, image))
 		for _, found := range images {
 			assert.False(t, strings.ContainsFunc(found.String(), unicode.IsControl))
 		}

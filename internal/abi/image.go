@@ -6,12 +6,17 @@ import (
 	"debug/elf"
 	"encoding/binary"
 	"strings"
+
+	"github.com/ferry/ferry/internal/abi/clang"
 )
 
 // An Image is the device code of one file for one kind of device.
 type Image struct {
 	Bytes                []byte
 	Triple, Architecture string // as its wrapper gives them, which may be not at all
+	// These are set by Unwrap: the image within its wrapper, and how the compiler that wrapped it calls kernels.
+	Wrapped []byte
+	Launch  *clang.Launch
 }
 
 // MachineOf returns the processor that an image is for, or EM_NONE if it is not ELF.

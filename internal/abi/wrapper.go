@@ -2,6 +2,7 @@ package abi
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 
@@ -74,19 +75,32 @@ func (image *Image) describe(wrapper []byte, header wrapperHeader, entry wrapper
 	}
 }
 
-// unwrap returns the images in a file's section for them, where padding may lie between the wrappers.
-func unwrap(section []byte) (images []Image, _ error) {
+var errDamaged = errors.New("its device code is damaged or cut short")
+
+// UnwrapOne returns the image that a driver has been given in its wrapper.
+func UnwrapOne(wrapped []byte) (Image, error) {
+	images, err := Unwrap(wrapped)
+	if len(images) != 1 {
+		return Image{}, cmp.Or(err, errors.New("the code holds several images"))
+	}
+	return images[0], nil
+}
+
+// Unwrap returns the images in a file's section for them, where padding may lie between the wrappers.
+func Unwrap(section []byte) (images []Image, _ error) {
 	for at := bytes.Index(section, wrapperMagic); at >= 0; at = bytes.Index(section, wrapperMagic) {
 		section = section[at:]
 		_, entry := readWrapper(section)
 		if size := uint64(len(section)); entry.ImageOffset == 0 || entry.ImageOffset > size || entry.ImageSize > size-entry.ImageOffset {
-			return nil, errors.New("its device code is damaged")
+			return nil, errDamaged
 		}
 		image := Image{Bytes: section[entry.ImageOffset:][:entry.ImageSize]}
-		if _, err := releaseOf(section[:entry.ImageOffset], &image); err != nil {
-			return nil, err
+		release, err := releaseOf(section[:entry.ImageOffset], &image)
+		if release == nil {
+			return nil, cmp.Or(err, errDamaged)
 		}
-		images, section = append(images, image), section[entry.ImageOffset+entry.ImageSize:]
+		image.Wrapped, image.Launch = section[:entry.ImageOffset+entry.ImageSize], &release.Launch
+		images, section = append(images, image), section[len(image.Wrapped):]
 	}
 	return images, nil
 }

@@ -1,7 +1,9 @@
 package platform
 
 import (
+	"cmp"
 	"debug/elf"
+	"fmt"
 	"os"
 	"reflect"
 	"slices"
@@ -33,6 +35,31 @@ func (p *Instance) MayRun(code []byte, device devices.Info) bool {
 	}
 	_, err := p.Fit(code, device)
 	return p.Takes(code) && err == nil
+}
+
+// Choose returns the index of the image that fits one of the platform's devices best, or says why none does.
+func (p *Instance) Choose(images []abi.Image, device devices.Info) (best int, whyNot error) {
+	var bestRank int
+	for i, image := range images {
+		if image.Family() != p.Triple {
+			continue
+		}
+		rank, err := p.Fit(image.Bytes, device)
+		if limited, ok := p.Platform.(Limited); ok {
+			err = cmp.Or(limited.Lacks(new(File), image), err)
+		} else if image.IsBitcode() {
+			err = ErrBitcode
+		}
+		if err != nil {
+			whyNot = err
+		} else if rank > bestRank {
+			best, bestRank = i, rank
+		}
+	}
+	if bestRank > 0 {
+		return best, nil
+	}
+	return 0, fmt.Errorf("%s can run none of the code for %v: %w", device.Name, images, cmp.Or(whyNot, fmt.Errorf("it needs %s code", p.Code)))
 }
 
 // Typed is an extra of a kernel whose call depends on the types of a Go program's arguments.

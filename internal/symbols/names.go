@@ -50,6 +50,20 @@ func Kernel(symbol string) string {
 	return function + ":" + kernel[2]
 }
 
+// KernelNames returns each name by which a person may ask for the kernel of a target region, the shortest first and the symbol last.
+func KernelNames(symbol string) []string {
+	kernel := kernelSymbol.FindStringSubmatch(symbol)
+	if kernel == nil {
+		return []string{symbol}
+	}
+	function, _ := Function(symbol)
+	names := []string{function, function + ":" + kernel[2]}
+	if instance := demangle.Filter(kernel[1], demangle.NoParams); instance != function {
+		names = append(names, instance, instance+":"+kernel[2])
+	}
+	return append(names, symbol)
+}
+
 // KernelLine returns the line of a kernel's target region, or 0.
 func KernelLine(symbol string) (line int) {
 	if kernel := kernelSymbol.FindStringSubmatch(symbol); kernel != nil {

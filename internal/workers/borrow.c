@@ -4,7 +4,7 @@
 
 #include "workers.h"
 
-// A Go program links this file without libomp, and never calls it.
+// A Go program links this file without libomp, and has no threads to lend.
 #define FROM_LIBOMP __attribute__((weak))
 typedef void region(int32_t *thread, int32_t *number, void *argument);
 FROM_LIBOMP int32_t __kmpc_global_num_threads(void *ident);
@@ -20,6 +20,7 @@ static _Atomic bool has_other_initial_threads;
 static FERRY_THREAD_LOCAL bool is_main, is_counted;
 
 void ferry_note_programs_thread(void) {
+  if (!omp_get_level) return;
   is_main = gettid() == getpid();
   if (!is_main && omp_get_level() == 0) has_other_initial_threads = true;
 }

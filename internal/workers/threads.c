@@ -9,7 +9,7 @@
 
 #include "workers.h"
 
-// A Go program links this file without libomp, and never calls it.
+// A Go program links this file without libomp.
 __attribute__((weak)) int omp_get_proc_bind(void), omp_get_num_places(void), omp_get_place_num_procs(int place);
 __attribute__((weak)) void omp_get_place_proc_ids(int place, int *cores);
 __attribute__((weak)) size_t kmp_get_stacksize_s(void);
@@ -25,9 +25,10 @@ void ferry_ask_for_stack(size_t size) {
 
 // If libomp binds threads, each has a part of the process's cores, and only its places tell of them all.
 static void ask_libomp(void) {
-  ferry_ask_for_stack(kmp_get_stacksize_s());
+  enum { USUAL_STACK = 8 << 20 };
+  ferry_ask_for_stack(kmp_get_stacksize_s ? kmp_get_stacksize_s() : USUAL_STACK);
   sched_getaffinity(getpid(), sizeof cores, cores);
-  for (int place = omp_get_proc_bind() ? omp_get_num_places() : 0; place-- > 0;) {
+  for (int place = omp_get_proc_bind && omp_get_proc_bind() ? omp_get_num_places() : 0; place-- > 0;) {
     int count = omp_get_place_num_procs(place), numbers[count + 1];
     omp_get_place_proc_ids(place, numbers);
     for (int i = 0; i < count; i++) CPU_SET_S(numbers[i], sizeof cores, cores);

@@ -32,6 +32,7 @@ static void start(void) {
   for (char *end; gpu_count < MAX_GPUS && (gpus[gpu_count].sm = (int)strtol(list, &end, 10)); list = end) gpu_count++;
   gpu_memory = strtoul(setting("SIMULATOR_MEMORY", "8192"), NULL, 10) << 20;
   if (getenv("SIMULATOR_LOG")) log_file = fopen(getenv("SIMULATOR_LOG"), "w");
+  if (log_file) setlinebuf(log_file);  // a Go program ends without flushing it
 }
 
 CUresult cuInit(unsigned flags) {

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/ferry/ferry/internal/abi"
 )
 
 // An Image is what a cubin's symbols say.
@@ -40,12 +42,7 @@ func NeedsRPC(image []byte) bool {
 
 // Read decodes a cubin.
 func Read(contents []byte) (*Image, error) {
-	// A cubin has CUDA's version where package elf insists on ELF's.
-	const versionOffset = 20
-	if contents = slices.Clone(contents); len(contents) >= versionOffset+4 {
-		binary.LittleEndian.PutUint32(contents[versionOffset:], uint32(elf.EV_CURRENT))
-	}
-	file, err := elf.NewFile(bytes.NewReader(contents))
+	file, err := abi.ParseELF(contents)
 	if err != nil {
 		return nil, fmt.Errorf("read the cubin: %w", err)
 	}

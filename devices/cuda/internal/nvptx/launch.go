@@ -14,7 +14,7 @@ type Environment struct {
 	Mode                           Mode
 	_                              uint8
 	MinThreads, MaxThreads         int32
-	_, _                           int32
+	MinTeams, MaxTeams             int32
 	ReductionSize, ReductionLength int32 // the length is not there if teams each have a place
 }
 
@@ -82,6 +82,17 @@ func (e *Environment) Geometry(launch *devices.Launch, limits Limits, s *Setting
 		limits.Teams = lowered(limits.Teams, s.MaxTeams)
 	}
 	return [3]uint32{uint32(min(teams, uint64(limits.Teams))), 1, 1}, [3]uint32{uint32(threads), 1, 1}
+}
+
+// WithClauses completes a launch that comes from no compiled code, with what the image records of the region's clauses.
+// Each block would run all of a region that has no teams construct, so that gets one.
+func (e *Environment) WithClauses(launch devices.Launch) *devices.Launch {
+	if e.MinTeams < 0 || e.MaxTeams == 1 {
+		launch.Teams[0] = 1
+	}
+	launch.Teams[0] = cmp.Or(launch.Teams[0], uint32(max(e.MaxTeams, 0)))
+	launch.Threads[0] = cmp.Or(launch.Threads[0], uint32(max(e.MaxThreads, 0)))
+	return &launch
 }
 
 // share divides a loop among teams. A short one gets smaller teams, so that it gets more of them.

@@ -7,20 +7,30 @@ package kernelrt
 /*
 #cgo CFLAGS: -O2 -g -Wall -Wextra -Wno-unused-parameter -D_GNU_SOURCE -fvisibility=hidden
 #cgo LDFLAGS: -ldl
+#include <stdio.h>
 #include <stdlib.h>
 #include "../../../../internal/workers/workers.h"
 #include "kernelrt.h"
 
 static inline void set_wait_policy(int policy) { ferry_wait_policy = policy; }
+
+// A Go program ends without flushing what C has printed.
+static inline void run_for_go(struct ferry_launch launch, const uint64_t *args) {
+  launch.args = args;
+  ferry_run_kernel(&launch);
+  (void)fflush(stdout);
+}
 */
 import "C"
 
 import (
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
 	"unsafe"
 
+	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/devices/host/internal/controls"
 	"github.com/ferry/ferry/internal/abi"
 	_ "github.com/ferry/ferry/internal/workers" // its C code is called from here
@@ -52,6 +62,9 @@ func Routine(name string, device int) (address uintptr, _ abi.Traits) {
 	return uintptr(binding.address), abi.Traits(binding.traits)
 }
 
+// Allocates is the trait of a Routine that passes its work on to a libomp.
+const Allocates abi.Traits = C.FERRY_ALLOCATES
+
 // IsStateless reports whether a routine of the host's libomp knows nothing of teams and tasks, so that any kernel may call it.
 func IsStateless(name string) bool {
 	return strings.HasPrefix(name, "__kmpc_atomic_") || strings.HasPrefix(name, "omp_get_interop_") ||
@@ -82,6 +95,23 @@ func UseLibomp(handle unsafe.Pointer) { C.ferry_use_libomp(handle) }
 
 // StackSize returns the bytes of a worker's stack.
 func StackSize() uint64 { return uint64(C.ferry_stack_size()) }
+
+// Run runs a target region for a Go program, with the given words in place of the launch's arguments.
+func Run(entry uintptr, traits abi.Traits, device int, launch *devices.Launch, words []uint64) {
+	C.run_for_go(C.struct_ferry_launch{
+		entry: C.uintptr_t(entry), arg_count: C.uint64_t(len(words)), traits: C.uint32_t(traits) | C.FERRY_LAUNCHED_BY_GO, device: C.int(device),
+		teams: C.uint32_t(launch.Teams[0]), threads: C.uint32_t(launch.Threads[0]), team_bytes: C.uint32_t(launch.SharedBytes),
+	}, (*C.uint64_t)(unsafe.SliceData(words)))
+}
+
+// InLoneTask is for a Go program's loading and unloading of an image, whose constructors may call the runtime.
+func InLoneTask(device int, work func()) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	C.ferry_begin_lone_task(C.int(device))
+	defer C.ferry_end_lone_task()
+	work()
+}
 
 // Call calls a function that takes integers or pointers.
 func Call(function uintptr, args []uint64) {

@@ -21,6 +21,8 @@ enum {
   FERRY_BALANCES_LOOPS = 128,
   FERRY_HAS_BARRIERS = 256,
   FERRY_FORKS_THREADS = 512,
+  FERRY_ALLOCATES = 1024,
+  FERRY_LAUNCHED_BY_GO = 2048,  // its sizes are no clauses that it will repeat, and its trips are unknown
 };
 
 // The number of teams of a region without a teams construct.
@@ -37,6 +39,10 @@ struct ferry_launch {
 
 // Runs a kernel as a new initial task of its device, with the calling thread as its first.
 void ferry_run_kernel(const struct ferry_launch *);
+
+// Between these, the thread is in a task of a device, for an image's constructors in a process without libomp.
+void ferry_begin_lone_task(int device);
+void ferry_end_lone_task(void);
 
 // Calls a function that takes count integers or pointers.
 uintptr_t ferry_call_words(uintptr_t function, const uint64_t *args, size_t count);

@@ -5,7 +5,7 @@
 
 #include "libomp.h"
 
-// These are the host's. A Go program links this file without libomp, and never calls it.
+// These are the host's. A Go program links this file without libomp.
 __attribute__((weak)) int omp_get_num_threads(void), omp_get_level(void);
 
 FERRY_THREAD_LOCAL struct task *ferry_task;
@@ -16,6 +16,17 @@ struct group *ferry_lone_group(void) {
   static struct task initial;
   static struct group group = {.launch = &launch, .count = 1, .thread_limit = INT_MAX, .initial = &initial};
   return &group;
+}
+
+void ferry_begin_lone_task(int device) {
+  if (ferry_libomp.__kmpc_fork_call) return;
+  ferry_task = ferry_allocate(sizeof *ferry_task);
+  begin_task(ferry_task, &ferry_devices[device].initial, ferry_lone_group());
+}
+
+void ferry_end_lone_task(void) {
+  free(ferry_task);
+  ferry_task = NULL;
 }
 
 // Runs the initial task of a group: a body, or the kernel itself if that is null.
@@ -67,13 +78,15 @@ static int unasked_teams(const struct ferry_launch *launch, int cores) {
   }
   // A program that knows only of threads gets one team, as on LLVM. So does a loop that would be shared unevenly.
   if (traits & (FERRY_ASKS_OF_THREADS | FERRY_BALANCES_LOOPS)) return 1;
-  if (!(traits & FERRY_FORKS_THREADS)) return launch->trips < (uint64_t)cores ? most((int)launch->trips, 1) : cores;
-  if (launch->trips < (uint64_t)cores * SEVERAL) return 1;
+  uint64_t trips = traits & FERRY_LAUNCHED_BY_GO ? UINT64_MAX : launch->trips;
+  if (!(traits & FERRY_FORKS_THREADS)) return trips < (uint64_t)cores ? most((int)trips, 1) : cores;
+  if (trips < (uint64_t)cores * SEVERAL) return 1;
   // Chunks that are dealt to threads in turn even out a loop, and so do many teams.
   return cores > 1 && kernels_site(launch)->traits & DEALS_CHUNKS ? cores * SEVERAL : cores;
 }
 
 static int count_teams(const struct ferry_launch *launch, const struct task *task, int cores) {
+  if (launch->traits & FERRY_LAUNCHED_BY_GO && launch->teams) return (int)launch->teams;
   int fewest = task->asked_teams, most_teams = task->asked_most_teams;
   if (most_teams <= 0) fewest = most_teams = ferry_devices[launch->device].teams;
   if (most_teams <= 0) return unasked_teams(launch, cores);
@@ -81,6 +94,10 @@ static int count_teams(const struct ferry_launch *launch, const struct task *tas
   // If the teams only share a loop and nothing asks for their numbers, fewer give the same result.
   bool cannot_tell = launch->trips && !(launch->traits & FERRY_ASKS_OF_TEAMS);
   return cannot_tell && teams > most(cores, MODEST_SIZE) ? cores : teams;
+}
+
+static bool has_modest_threads_from_go(const struct ferry_launch *launch) {
+  return launch->traits & FERRY_LAUNCHED_BY_GO && launch->threads && launch->threads <= MODEST_SIZE;
 }
 
 void ferry_fork_league(const struct body *body) {
@@ -97,7 +114,7 @@ void ferry_fork_league(const struct body *body) {
 
   int limit = task->asked_limit > 0 ? task->asked_limit : ferry_devices[launch->device].teams_thread_limit;
   limit = limit > 0 ? least(limit, controls.thread_limit) : controls.thread_limit;
-  controls.threads = least(limit, most(cores / teams, 1));
+  controls.threads = has_modest_threads_from_go(launch) ? limit : least(limit, most(cores / teams, 1));
   if (limit > MODEST_SIZE) limit = limit == INT_MAX ? most(controls.threads, MODEST_SIZE) : controls.threads;
   controls.thread_limit = limit;
   task->asked_teams = task->asked_most_teams = task->asked_limit = 0;
@@ -118,7 +135,7 @@ void ferry_fork_league(const struct body *body) {
 static int share_of_cores(const struct ferry_launch *launch, int threads) {
   if (!(launch->traits & (FERRY_HAS_BARRIERS | FERRY_NEEDS_LIBOMP))) return threads;
   if (!(launch->traits & FERRY_NEEDS_LIBOMP) && !(kernels_site(launch)->traits & GATHERS_THREADS)) return threads;
-  int host_threads = omp_get_num_threads();
+  int host_threads = omp_get_num_threads ? omp_get_num_threads() : 1;
   return host_threads > 1 ? least(threads, most(ferry_core_count() / host_threads, 1)) : threads;
 }
 
@@ -144,6 +161,7 @@ void ferry_run_kernel(const struct ferry_launch *launch) {
   struct controls controls = ferry_devices[launch->device].initial;
   controls.threads = share_of_cores(launch, controls.threads);
   if ((int32_t)launch->threads > 0) controls.thread_limit = least((int)launch->threads, controls.thread_limit);
+  if (has_modest_threads_from_go(launch)) controls.threads = controls.thread_limit;
   struct group group = {.launch = launch, .count = 1};
   if (!(launch->traits & FERRY_GPU_STYLE) || launch->teams == FERRY_NO_TEAMS) {
     run_initial_task(&group, &controls, NULL);

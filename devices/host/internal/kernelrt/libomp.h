@@ -24,11 +24,18 @@
   X(void, omp_set_max_active_levels, int)                                                         \
   X(void, omp_set_schedule, int, int)                                                             \
   X(uintptr_t, omp_get_default_allocator, void)                                                   \
-  X(void, omp_set_default_allocator, uintptr_t)
+  X(void, omp_set_default_allocator, uintptr_t)                                                   \
+  X(uintptr_t, omp_init_allocator, uintptr_t, int, void *)                                        \
+  X(void, omp_destroy_allocator, uintptr_t)                                                       \
+  X(void *, omp_aligned_alloc, size_t, size_t, uintptr_t)                                         \
+  X(void *, omp_aligned_calloc, size_t, size_t, size_t, uintptr_t)                                \
+  X(void *, omp_realloc, void *, size_t, uintptr_t, uintptr_t)                                    \
+  X(void, omp_free, void *, uintptr_t)
 
 #define LIBOMP_MEMBER(RESULT, NAME, ...) RESULT (*NAME)(__VA_ARGS__);
 extern struct libomp {
   LIBOMP_ROUTINES(LIBOMP_MEMBER)
+  const uintptr_t *omp_default_mem_space;
 } ferry_libomp;
 
 // Each does on a thread that libomp serves what its namesake does in ferry's own runtime.

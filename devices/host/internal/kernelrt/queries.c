@@ -3,7 +3,7 @@
 
 #include "task.h"
 
-// This is the host's. A Go program links this file without libomp, and never calls it.
+// This is the host's. A Go program links this file without libomp.
 __attribute__((weak)) uintptr_t omp_get_default_allocator(void);
 
 struct device ferry_devices[FERRY_MAX_DEVICES];
@@ -17,8 +17,9 @@ void ferry_set_controls(int number, const struct ferry_controls *set) {
       .schedule = set->schedule,
       .chunk = set->chunk,
       .is_dynamic = set->dynamic,
-      .allocator = set->allocator ? (uintptr_t)set->allocator : omp_get_default_allocator(),
+      .allocator = set->allocator,
   };
+  if (!set->allocator && omp_get_default_allocator) device->initial.allocator = omp_get_default_allocator();
   for (int level = 0; level < FERRY_MAX_LEVELS; level++) device->threads_by_level[level] = set->threads[level];
   device->teams = set->teams;
   device->teams_thread_limit = set->teams_thread_limit;

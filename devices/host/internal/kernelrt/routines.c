@@ -62,9 +62,10 @@ void ferry_use_libomp(void *library) {
   }
 #define LOOK_UP(RESULT, NAME, ...) ferry_libomp.NAME = dlsym(library, #NAME);
   LIBOMP_ROUTINES(LOOK_UP)
+  ferry_libomp.omp_default_mem_space = dlsym(library, "omp_default_mem_space");
   (void)dlerror();  // an older libomp lacks a few
   // It starts now, as later it could wait for the dynamic loader while a library's constructor waits for it.
-  ferry_libomp.__kmpc_global_thread_num(&ferry_nowhere);
+  if (ferry_libomp.__kmpc_global_thread_num) ferry_libomp.__kmpc_global_thread_num(&ferry_nowhere);
 }
 
 struct ferry_binding ferry_bind_routine(const char *name, int device) {
