@@ -211,7 +211,7 @@ func TestGoRunsRegionsOnTheSimulator(t *testing.T) {
 	}
 	t.Parallel()
 	twins := twinsIn(t, hostImage(t, clang(19).compile(t, regionsForGo)))
-	program := clang(19).compileForGPU(t, regionsForGo, "--offload-arch=sm_80", "-fopenmp-version=52")
+	program := clang(19).compileForGPU(t, regionsForGo, "--offload-arch=sm_80")
 	result, log := simulate(t, "nvptx/usr/lib/llvm-19/lib", []string{inherited + "=" + program, twins, "SIMULATOR_GPUS=86 90 75"}, inOwnProcess(t)...)
 	result.requireSuccess(t)
 	for _, want := range []string{
@@ -221,6 +221,21 @@ func TestGoRunsRegionsOnTheSimulator(t *testing.T) {
 		assert.Regexp(t, want, log)
 	}
 	assert.NotRegexp(t, `count\w+ 7,1,1 x`, log)
+}
+
+func TestAHostDeviceFindsItsCodeAmongAGPUs(t *testing.T) {
+	t.Parallel()
+	simulator(t)
+	const gpu = "nvptx64-nvidia-cuda"
+	both := compileWith(t, clang(19).command(t, regionsForGo), regionsForGo, "-O2", "-fopenmp-targets="+gpu+",x86_64-pc-linux-gnu",
+		"-Xopenmp-target="+gpu, "--offload-arch=sm_90")
+	binary, err := abi.ReadBinary([]byte(readFile(t, both)))
+	require.NoError(t, err)
+	require.Len(t, binary.Images, 2)
+	runRegions(t, openRuntime(t, nil).Device(0), openMPImage(t, both))
+
+	_, err = ferry.NewOpenMPImage([]byte(readFile(t, clang(19).compileForGPU(t, regionsForGo, "-fopenmp-target-jit"))))
+	assert.ErrorContains(t, err, "bitcode, and ferry has no JIT")
 }
 
 func runRegionsOnGPUs(t *testing.T, image *ferry.Image) {

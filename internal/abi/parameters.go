@@ -38,7 +38,8 @@ func (p Parameter) String() string {
 	return p.Name
 }
 
-// describeParameters reads the function that -g puts within each kernel, whose parameters have the variables' own types.
+// describeParameters prefers the function that -g puts within each kernel, whose parameters have the variables' own
+// types. The optimizer may drop that one, and the kernel itself has every scalar as a word.
 func describeParameters(data *dwarf.Data, regions map[string]*Region) {
 	reader := data.Reader()
 	for entry, _ := reader.Next(); entry != nil; entry, _ = reader.Next() {
@@ -46,20 +47,24 @@ func describeParameters(data *dwarf.Data, regions map[string]*Region) {
 			continue
 		}
 		name, _ := cmp.Or(entry.Val(dwarf.AttrLinkageName), entry.Val(dwarf.AttrName)).(string)
-		if symbol, isInner := strings.CutSuffix(name, "_debug__"); isInner && regions[symbol] != nil {
-			all := parametersAt(data, reader)
+		symbol, isInner := strings.CutSuffix(name, "_debug__")
+		if region := regions[symbol]; region != nil && (isInner || region.Parameters == nil) {
+			all := parametersAt(data, reader, isInner)
 			// With only line tables, even the runtime's is missing.
 			if i := slices.IndexFunc(all, func(p Parameter) bool { return p.Name == "dyn_ptr" }); i >= 0 {
-				regions[symbol].Parameters = slices.Delete(all, i, i+1)
+				region.Parameters = slices.Delete(all, i, i+1)
 			}
 		}
 	}
 }
 
-func parametersAt(data *dwarf.Data, reader *dwarf.Reader) (all []Parameter) {
+func parametersAt(data *dwarf.Data, reader *dwarf.Reader, hasScalarTypes bool) (all []Parameter) {
 	for entry, _ := reader.Next(); entry != nil && entry.Tag == dwarf.TagFormalParameter; entry, _ = reader.Next() {
 		name, _ := entry.Val(dwarf.AttrName).(string)
 		kind, size := kindOf(data, entry)
+		if kind != Address && !hasScalarTypes {
+			kind = Undescribed
+		}
 		all = append(all, Parameter{Printable(cmp.Or(name, "_")), kind, size})
 	}
 	return all
