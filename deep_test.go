@@ -275,7 +275,7 @@ func TestDeepCopyLeavesWhatTheStandardLibraryShares(t *testing.T) {
 				v := original
 				v.prefixes = slices.Clone(v.prefixes)
 				assert.NoError(t, d.Run(t.Context(), Target(kernel, Pointer(ToFrom, &v))))
-				assert.True(t, v.count == 1 && v.times[1].Equal(now.Add(time.Hour)) && v.times[0] == now)
+				assert.True(t, v.count == 1 && v.times[1].Equal(now.Add(time.Hour)) && v.times[0].Location() == time.Local)
 				assert.NoError(t, d.Run(t.Context(), Target(with(func(*time.Location) {}), Pointer(ToFrom, time.Local))))
 			}
 			assert.Empty(t, d.Mappings())

@@ -16,13 +16,13 @@ import (
 
 // A kernel is a function of a module.
 type kernel struct {
-	module      *module
-	name        string
-	handle      uintptr
-	environment nvptx.Environment
-	limits      nvptx.Limits
-	params      int  // -1 if the driver cannot tell
-	lacksCaller bool // it is a region that a Go program launches
+	module        *module
+	name          string
+	handle        uintptr
+	environment   nvptx.Environment
+	limits        nvptx.Limits
+	params        int  // -1 if the driver cannot tell
+	isRegionForGo bool // no compiled code works out its launch
 }
 
 func (k *kernel) Name() string { return k.name }

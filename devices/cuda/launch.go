@@ -46,7 +46,7 @@ func (s *stream) Launch(given devices.Kernel, launch *devices.Launch) error {
 			return err
 		}
 	}
-	if k.lacksCaller {
+	if k.isRegionForGo {
 		launch = k.environment.WithClauses(*launch)
 	}
 	next := &s.next

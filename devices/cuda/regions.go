@@ -36,7 +36,7 @@ func (r *regions) Kernel(name string) (devices.Kernel, error) {
 		return nil, err
 	}
 	k := found.(*kernel)
-	if k.lacksCaller = true; k.environment.Mode == nvptx.NoLoop {
+	if k.isRegionForGo = true; k.environment.Mode == nvptx.NoLoop {
 		return nil, fmt.Errorf("kernel %s needs a thread for each trip of its loop, and only its own program can count those", name)
 	} else if cuFuncGetParamInfo.address != 0 {
 		err = k.countParams()

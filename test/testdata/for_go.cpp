@@ -3,7 +3,7 @@
 
 #include <cstdio>
 
-#pragma omp declare target
+#pragma omp begin declare target
 int counter = 40;
 #pragma omp end declare target
 

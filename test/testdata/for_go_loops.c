@@ -1,5 +1,5 @@
 // Each iteration waits for the other, so these end only on two threads. Nothing here asks about teams or threads.
-#pragma omp declare target
+#pragma omp begin declare target
 static void meet(int *arrivals) {
   __atomic_add_fetch(arrivals, 1, __ATOMIC_SEQ_CST);
   while (__atomic_load_n(arrivals, __ATOMIC_SEQ_CST) < 2) continue;

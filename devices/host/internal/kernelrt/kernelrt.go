@@ -119,7 +119,10 @@ func Call(function uintptr, args []uint64) {
 }
 
 // The registers that hold arguments.
-const FloatRegisters, IntegerRegisters = 8, 6
+const (
+	FloatRegisters   = 8
+	IntegerRegisters = 6
+)
 
 // CallWithFloats calls a function. The frame has a word for each of the FloatRegisters, then for each of the IntegerRegisters, and then the stack's.
 func CallWithFloats(function uintptr, frame []uint64) {
