@@ -3,6 +3,7 @@
 package test
 
 import (
+	"math"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -50,6 +51,8 @@ func TestGoValuesReachACFunction(t *testing.T) {
 	run("narrow", ferry.Slice(ferry.From, integers), ferry.Value(int8(-1)), ferry.Value(int16(-2)), ferry.Value(int32(-3)),
 		ferry.Value(uint8(255)), ferry.Value(true), ferry.Value(int8(-6)))
 	assert.Equal(t, []int64{-1, -2, -3, 255, 1, -6}, integers)
+	run("__omp_offloading_1_2_region_l3", ferry.Slice(ferry.From, integers), ferry.Value(1.5))
+	assert.EqualValues(t, math.Float64bits(1.5), integers[0])
 
 	floats := make([]float32, 5)
 	args := []ferry.Map{ferry.Slice(ferry.From, floats)}

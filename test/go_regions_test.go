@@ -55,7 +55,7 @@ func runRegions(t *testing.T, d *ferry.Device, image *ferry.Image) {
 
 func TestGoRunsTheRegionsOfABinary(t *testing.T) {
 	for _, v := range clangs {
-		for _, flags := range [][]string{{"-DON_HOST"}, {"-g0", "-shared", "-fPIC", "-s"}} {
+		for _, flags := range [][]string{{"-DON_HOST"}, {"-O0"}, {"-g0", "-shared", "-fPIC", "-s"}} {
 			t.Run(fmt.Sprint(v, flags), func(t *testing.T) {
 				t.Parallel()
 				image := openMPImage(t, v.compile(t, regionsForGo, append(flags, "-fopenmp-version=52")...))

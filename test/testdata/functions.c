@@ -49,3 +49,6 @@ void ten_floats(float *out, float a, float b, float c, float d, float e, float f
                 float j) {
   out[0] = a, out[1] = h, out[2] = i, out[3] = n, out[4] = j;
 }
+
+// A kernel of clang's takes a double as its bits.
+void __omp_offloading_1_2_region_l3(long *out, long bits) { out[0] = bits; }
