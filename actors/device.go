@@ -21,9 +21,10 @@ type Device struct {
 	system       *System
 	driver       devices.Driver
 	info         devices.Info
-	pid, pool    *actor.PID
+	pid          *actor.PID
+	kernelPool   *actor.PID
+	transferPool *actor.PID
 	poolLimit    int
-	returnToPool func(*Stream)
 
 	kernels       probe.Registry[mapping.HostAddr, devices.Kernel]
 	named         probe.Registry[lookup, devices.Kernel]
@@ -53,14 +54,10 @@ func (s *System) NewDevice(driver devices.Driver) *Device {
 		entryActors: probe.NewRegistry[*mapping.Entry, *entryActor]("entry actors"),
 		counters:    newCounters(),
 	}
-	d.returnToPool = func(stream *Stream) {
-		s.root.Send(d.pool, stream)
-		d.requests.leave()
-	}
 	// The dynamic loader's lock is recursive, and a library's constructor may
 	// offload while it is held. So images must load on the thread that asks.
 	d.pid = s.spawn(&deviceActor{device: d}, onSender)
-	d.pool = s.spawn(&poolActor{device: d}, onSender)
+	d.kernelPool, d.transferPool = s.spawn(&poolActor{device: d}, onSender), s.spawn(&poolActor{device: d}, onSender)
 	return d
 }
 
@@ -219,7 +216,8 @@ func (a *deviceActor) shutdown() error {
 		return true
 	})
 	d.entryActors.Clear()
-	d.system.stop(d.pool)
+	d.system.stop(d.kernelPool)
+	d.system.stop(d.transferPool)
 	d.system.stop(d.pid)
 	if wasOpen {
 		errs = append(errs, d.driver.Close())

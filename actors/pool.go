@@ -16,20 +16,32 @@ func (d *Device) Submit(op queue.Op, after ...*queue.Future) *queue.Future {
 	if _, admitted := d.requests.enter(); !admitted {
 		return queue.Completed(ErrClosed)
 	}
-	done := new(queue.Future)
-	j := &job{op: op, done: done, returnToPool: d.returnToPool}
+	done, pool := new(queue.Future), d.transferPool
+	if launcher, ok := op.(launcher); ok && launcher.RunsKernel() {
+		pool = d.kernelPool
+	}
+	j := &job{op: op, done: done, pool: pool}
 	if len(after) == 0 {
-		d.system.root.Send(d.pool, j)
+		d.system.root.Send(pool, j)
 		return done
 	}
 	// Even a job that will be skipped goes through a stream, so that a failure
 	// runs down a long chain of dependents without recursion.
 	j.after = queue.Join(after...)
-	j.after.OnComplete(func(error) { d.system.root.Send(d.pool, j) })
+	j.after.OnComplete(func(error) { d.system.root.Send(pool, j) })
 	return done
 }
 
-// A poolActor is the device actor's child that hands ready jobs to idle streams.
+// A launcher is an operation that may run a kernel. Those have a pool of their own, as a
+// kernel keeps its stream for as long as it likes, and may be waiting for a transfer.
+type launcher interface{ RunsKernel() bool }
+
+func (d *Device) returnToPool(pool *actor.PID, stream *Stream) {
+	d.system.root.Send(pool, stream)
+	d.requests.leave()
+}
+
+// A poolActor is a child of the device actor that hands ready jobs to idle streams.
 // It has its own mailbox, so that loading an image holds up no job. It takes
 // *job, and *Stream for a stream that has become idle.
 type poolActor struct {
@@ -39,7 +51,7 @@ type poolActor struct {
 	streams int
 }
 
-// maxPoolStreams bounds the jobs that run at once. There are more streams than
+// maxPoolStreams bounds the jobs that a pool runs at once. There are more streams than
 // processors, because a job that waits for its device keeps its stream.
 func maxPoolStreams() int { return max(16, 4*runtime.GOMAXPROCS(0)) }
 

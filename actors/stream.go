@@ -30,8 +30,8 @@ type job struct {
 	// startsStream is set on a job that found the stream idle. The actor gets
 	// the lane with this message; otherwise it has it, or will hear of it.
 	startsStream bool
-	// returnToPool, if set, is called when the stream is through with the job.
-	returnToPool func(*Stream)
+	// pool, if set, gets the stream back when that is through with the job.
+	pool *actor.PID
 }
 
 type (
@@ -142,17 +142,28 @@ func (a *streamActor) Receive(ctx actor.Context) {
 }
 
 func (a *streamActor) step() {
+	hasReturned := false
+	defer func() {
+		if !hasReturned { // the job has called runtime.Goexit, and the mailbox goes on elsewhere
+			a.stream.send(resume{})
+			a.finish(&queue.PanicError{Stack: debug.Stack()})
+		}
+	}()
 	wait, err := a.advance(a.waiting.first())
-	if wait != nil {
+	if hasReturned = true; wait != nil {
 		a.suspended = true
 		wait.OnComplete(func(error) { a.stream.send(resume{}) })
 		return
 	}
+	a.finish(err)
+}
+
+func (a *streamActor) finish(err error) {
 	j := a.waiting.pop()
 	// Leave first, so that whoever the future wakes finds the stream idle.
 	a.hasLane = a.stream.jobs.leave()
-	if j.returnToPool != nil {
-		j.returnToPool(a.stream)
+	if j.pool != nil {
+		a.stream.device.returnToPool(j.pool, a.stream)
 	}
 	j.done.Complete(err)
 }

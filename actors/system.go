@@ -48,7 +48,24 @@ func NewSystem(execute func(run func())) *System {
 	// The registry comes with 32,768 maps, which every collection would trace.
 	registry := system.ProcessRegistry.LocalPIDs
 	registry.LocalPIDs = append(registry.LocalPIDs[:0:0], registry.GetBucket("eventstream"))
-	return &System{root: system.Root, background: dispatcher(execute)}
+	return &System{root: system.Root, background: pastGoexit(execute)}
+}
+
+// pastGoexit runs a mailbox again if a kernel ends its goroutine. It would otherwise count as running for ever.
+func pastGoexit(execute func(run func())) (schedule dispatcher) {
+	schedule = func(run func()) {
+		execute(func() {
+			hasReturned := false
+			defer func() {
+				if !hasReturned { // a mailbox recovers every panic
+					schedule(run)
+				}
+			}()
+			run()
+			hasReturned = true
+		})
+	}
+	return schedule
 }
 
 func (s *System) spawn(a actor.Actor, on actor.Dispatcher) *actor.PID {

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"cmp"
+	"runtime/debug"
 
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/raw"
@@ -26,7 +27,7 @@ type Lane struct {
 	err      error
 	staging
 
-	uploaded, downloaded, allocated, freed, launches, shadowsVisited raw.Word
+	uploaded, downloaded, fromPeers, allocated, freed, launches, shadowsVisited raw.Word
 }
 
 // A hostQueue is the host driver's. Its blocks are the process's own memory, so the lane makes a small
@@ -41,6 +42,7 @@ const maxOwnCopy = 64 << 10
 // Traffic counts what has gone through lanes.
 type Traffic struct {
 	UploadedBytes, DownloadedBytes uint64
+	PeerBytes                      uint64 // copied in directly from other devices
 	AllocatedBytes, FreedBytes     uint64
 	Launches                       uint64
 	ShadowsVisited                 uint64
@@ -68,6 +70,7 @@ func (l *Lane) Close() (err error) {
 func (l *Lane) AddTraffic(total *Traffic) {
 	total.UploadedBytes += l.uploaded.Get()
 	total.DownloadedBytes += l.downloaded.Get()
+	total.PeerBytes += l.fromPeers.Get()
 	total.FreedBytes += l.freed.Get()
 	total.AllocatedBytes += l.allocated.Get()
 	total.Launches += l.launches.Get()
@@ -127,7 +130,7 @@ func (l *Lane) catchPanic() {
 
 func (l *Lane) notePanic(value any) {
 	l.inDriver, l.issued = false, true
-	l.err = cmp.Or(l.err, panicError(value))
+	l.err = cmp.Or[error](l.err, &PanicError{Value: value, Stack: debug.Stack()})
 }
 
 // Native returns the handles of the driver's queue, if it has any. The next Sync
@@ -168,7 +171,7 @@ func (l *Lane) HasPeers() bool {
 
 // CopyFrom issues a copy from another device of the same kind, if HasPeers.
 func (l *Lane) CopyFrom(dst devices.Addr, peer devices.Driver, src devices.Addr, size uint64) {
-	if l.accepts() {
+	if l.fromPeers.Add(size); l.accepts() {
 		defer Recover(&l.err)
 		l.err = l.queue.(devices.Peers).CopyFrom(dst, peer, src, size)
 	}

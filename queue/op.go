@@ -30,11 +30,16 @@ func (op *issueOp) Advance(lane *Lane) (*Future, error) {
 
 // A PanicError reports a panic in a kernel, a driver or an actor.
 type PanicError struct {
-	Value any
+	Value any // nil for runtime.Goexit
 	Stack []byte
 }
 
-func (e *PanicError) Error() string { return fmt.Sprint("panic: ", e.Value) }
+func (e *PanicError) Error() string {
+	if e.Value == nil {
+		return "runtime.Goexit ended the goroutine"
+	}
+	return fmt.Sprint("panic: ", e.Value)
+}
 
 // Unwrap returns the panic's value if that is an error.
 func (e *PanicError) Unwrap() error {

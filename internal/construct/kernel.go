@@ -5,6 +5,9 @@ import (
 	"github.com/ferry/ferry/queue"
 )
 
+// RunsKernel tells a device which of its streams the construct may take.
+func (c *Construct) RunsKernel() bool { return c.directive == mapping.Region }
+
 func (c *Construct) setArguments() {
 	args := c.Launch.Args[:0] // the join step may have begun them
 	for i := range c.list.Items {

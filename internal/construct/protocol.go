@@ -88,8 +88,12 @@ func (c *Construct) Advance(lane *queue.Lane) (wait *queue.Future, err error) {
 	panicking := true
 	defer func() {
 		if panicking { // asking recover each time would cost as much as a step
-			c.unwindPanic(recover())
-			wait, err = c.Advance(c.lane)
+			value := recover()
+			c.unwindPanic(value)
+			// After runtime.Goexit nobody calls again.
+			for wait, err = c.Advance(c.lane); value == nil && wait != nil; wait, err = c.Advance(c.lane) {
+				_ = wait.Wait()
+			}
 		}
 	}()
 	c.lane = lane
@@ -152,7 +156,7 @@ func (c *Construct) goOn(next step) {
 }
 
 // unwindPanic takes what recover gave. A lane turns its driver's panics into errors, so
-// this one came from an observer or from the Source, and neither is called again.
+// this one came from an observer or from the Source, and neither is called again. nil stands for runtime.Goexit.
 func (c *Construct) unwindPanic(value any) {
 	c.fail(&queue.PanicError{Value: value, Stack: debug.Stack()})
 	switch c.Site = nil; {
