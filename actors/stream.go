@@ -37,6 +37,7 @@ type job struct {
 type (
 	laneFreed struct{} // a blocking caller has finished its own job
 	resume    struct{} // the future that the running job waits for has ended
+	nudge     struct{} // the goroutine that would have started the next job has ended
 )
 
 // Run carries op out and returns its result. On an idle stream it does so on the
@@ -116,7 +117,7 @@ func (s *Stream) Close() error {
 }
 
 // A streamActor owns the stream's waiting jobs and, while it has one to run, the
-// lane. It takes *job, laneFreed and resume. It never waits: a job that needs a
+// lane. It takes *job, laneFreed, resume and nudge. It never waits: a job that needs a
 // future is left at the head of the queue until resume arrives.
 type streamActor struct {
 	stream    *Stream
@@ -145,7 +146,7 @@ func (a *streamActor) step() {
 	hasReturned := false
 	defer func() {
 		if !hasReturned { // the job has called runtime.Goexit, and the mailbox goes on elsewhere
-			a.stream.send(resume{})
+			a.stream.send(nudge{})
 			a.finish(&queue.PanicError{Stack: debug.Stack()})
 		}
 	}()

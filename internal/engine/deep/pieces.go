@@ -58,6 +58,14 @@ func (w *Walk) AddTo(list *mapping.List) {
 	}
 }
 
+// AppendRanges appends those of all that has been followed. They may overlap.
+func (w *Walk) AppendRanges(ranges []mapping.Range) []mapping.Range {
+	for i := range w.pieces[:w.merges] {
+		ranges = append(ranges, w.pieces[i].span)
+	}
+	return ranges
+}
+
 // AddFlat gives a list count values that have nothing to follow, or that have been
 // followed already. It must come after AddTo.
 func (w *Walk) AddFlat(list *mapping.List, first unsafe.Pointer, count int, info *Info, t mapping.Type, name string) {
