@@ -134,18 +134,18 @@ func TestTheAPIOnlyGrows(t *testing.T) {
 
 // A package imports only those of the layers before its own.
 var layers = []string{
-	"devices shadow devices/internal/pool internal/raw internal/descriptor internal/guest/stack internal/guest/overlay internal/settings internal/abi/clang internal/trace/probe " +
+	"devices shadow devices/internal/pool internal/raw internal/descriptor internal/guest/stack internal/guest/labels internal/guest/overlay internal/settings internal/abi/clang internal/trace/probe " +
 		"internal/testing/yield internal/testing/model internal/launcher/mpi internal/launcher/child internal/workers internal/loaded internal/symbols " +
 		"internal/tools/report/histogram internal/tools/report/units internal/tools/report/stored",
 	"queue internal/loan internal/share devices/drivertest devices/internal/gpumem internal/abi internal/launcher/library internal/testing/explore internal/omp/nowait devices/host/internal/controls",
 	"mapping internal/platform internal/engine/depend internal/testing/fakedevice internal/trace devices/host/internal/kernelrt",
 	"actors internal/guest devices/host devices/cuda/internal/nvptx internal/tools/event internal/engine/deep",
 	"devices/cuda devices/llvm internal/construct internal/offload internal/tools/info internal/tools/ompt internal/tools/findings internal/tools/profile",
-	"internal/tools/profile/page internal/tools/check",
+	"internal/tools/profile/page internal/tools/check internal/engine/coherence",
 	"internal/platform/all internal/tools/watch internal/tools/recorder",
 	"internal/omp internal/engine",
 	"ferry cmd/libomptarget cmd/ferry",
-	"cmd/bench examples/gpu examples/saxpy examples/scheduler test",
+	"cmd/bench examples/gpu examples/outofcore examples/saxpy examples/scheduler test",
 }
 
 func TestImportsFollowTheLayers(t *testing.T) {
