@@ -22,20 +22,23 @@ func (d *Device) Info() devices.Info { return d.inner().Core().Info() }
 // Run waits for the dependences, carries op out on the calling goroutine, and
 // returns its error. If ctx is done before op starts, op is skipped.
 func (d *Device) Run(ctx context.Context, op Op, after ...Dependence) error {
-	return d.inner().Run(ctx, &op.inner, gather(after))
+	if len(after) == 0 {
+		return d.inner().Run(ctx, &op.inner)
+	}
+	return ordered(d.inner().NewTask(ctx, &op.inner), after).Run()
 }
 
 // Submit queues op to run in the background after its dependences. It waits only
-// for room below [Options.MaxQueued]. If ctx is done before op starts, op is
-// skipped; once started, it runs to its end.
+// for room below [Options.MaxQueued]. If ctx is done before op starts, op is skipped.
+// After that only the teams of a Go kernel that have not started are.
 func (d *Device) Submit(ctx context.Context, op Op, after ...Dependence) *Future {
-	return (*Future)(d.inner().Submit(ctx, &op.inner, gather(after)))
+	return (*Future)(ordered(d.inner().NewTask(ctx, &op.inner), after).Submit())
 }
 
 // TrySubmit is Submit for callers that must not wait, such as callbacks and the
 // Executor's workers. At the bound it queues nothing and returns [ErrQueueFull].
 func (d *Device) TrySubmit(ctx context.Context, op Op, after ...Dependence) (*Future, error) {
-	done, err := d.inner().TrySubmit(ctx, &op.inner, gather(after))
+	done, err := ordered(d.inner().NewTask(ctx, &op.inner), after).TrySubmit()
 	return (*Future)(done), err
 }
 

@@ -14,6 +14,9 @@
 // when its first reference is made and comes back when its last is released, so
 // an outer [Enter] or [Data] makes the maps within it cost no copy.
 //
+// A scheduler can leave the copies to ferry. It registers its data, names each [Handle] as read or
+// written, and gives its tasks to the Runtime, which orders them, places them and moves what they need.
+//
 // Every method is safe for concurrent use. The data that an Op maps must not be
 // changed by anything else until the Op has ended.
 package ferry

@@ -16,9 +16,9 @@ import (
 var (
 	// ErrNotPresent means that data was mapped with Present and is not on the device.
 	ErrNotPresent = construct.ErrNotPresent
-	// ErrOverlap means that a map reaches beyond mapped data that it overlaps.
+	// ErrOverlap means that a map reaches beyond mapped data that it overlaps, or that data is registered twice.
 	ErrOverlap = construct.ErrExtension
-	// ErrOutOfMemory means that an allocation did not fit on the device.
+	// ErrOutOfMemory means that an allocation did not fit on the device, or that a task can never fit in its budget.
 	ErrOutOfMemory = devices.ErrOutOfMemory
 	// ErrUnmappable means that a value holds a map, a channel, a function or an
 	// interface, or a pointer where only plain data is allowed.
@@ -31,7 +31,8 @@ var (
 	ErrQueueFull = engine.ErrQueueFull
 )
 
-// A PanicError is the cause of an Error when a kernel, a mapper, a body or a driver panics.
+// A PanicError is the cause of an Error when a kernel, a mapper, a body or a driver panics,
+// or calls runtime.Goexit.
 type PanicError = queue.PanicError
 
 // An Error describes a failed operation.

@@ -2,10 +2,10 @@ package ferry
 
 import (
 	"context"
+	"slices"
 	"unsafe"
 
 	"github.com/ferry/ferry/internal/engine"
-	"github.com/ferry/ferry/internal/engine/depend"
 	"github.com/ferry/ferry/queue"
 )
 
@@ -27,8 +27,15 @@ func (f *Future) Done() <-chan struct{} { return f.inner().Done() }
 
 // OnDone arranges one call of callback with the operation's error: at once if it
 // has ended, and otherwise on the goroutine that ends it. The callback must not
-// block. If it panics, the panic ends the program, as on any goroutine.
+// block. If it panics or calls runtime.Goexit, that ends the program.
 func (f *Future) OnDone(callback func(error)) { engine.OnDone(f.inner(), callback) }
+
+// NewPromise returns a future for something that happens outside ferry, and the function that ends it. Only
+// the first call of that counts, and it runs the callbacks. Close waits for the operations that wait for a promise.
+func NewPromise() (_ *Future, end func(error)) {
+	f := new(queue.Future)
+	return (*Future)(f), func(err error) { f.Complete(err) }
+}
 
 // Join returns a future that ends when all the given ones have, with the error of
 // the first in the list that failed. Nil futures are ignored.
@@ -43,37 +50,28 @@ func Join(futures ...*Future) *Future {
 }
 
 // A Dependence is something that an operation waits for: a [*Future], or the
-// result of [In], [Out] or [InOut].
+// result of [In], [Out], [InOut] or [OrderOnly].
 //
 // An operation that waits for a failed one is skipped and gets the same error.
-// With a future that is always so. Through data or a [Stream] it is so for the
+// With a future that is always so. Through data, a [Handle] or a [Stream] it is so for the
 // operations submitted until the error has been seen, that is, returned by
 // [Future.Wait], [Future.Poll], [Runtime.Wait] or Run.
 type Dependence interface{ addTo(*dependences) }
 
-type dependences engine.Dependences
+type dependences engine.Task
 
-// gather returns nil for an operation that has no dependence.
-func gather(after []Dependence) *engine.Dependences {
-	if len(after) == 0 {
-		return nil
-	}
-	return gatherSome(after)
-}
-
-func gatherSome(after []Dependence) *engine.Dependences {
-	all := new(dependences)
+func ordered(t *engine.Task, after []Dependence) *engine.Task {
 	for _, dependence := range after {
 		if dependence != nil {
-			dependence.addTo(all)
+			dependence.addTo((*dependences)(t))
 		}
 	}
-	return (*engine.Dependences)(all)
+	return t
 }
 
 func (f *Future) addTo(d *dependences) {
 	if f != nil {
-		d.Futures = append(d.Futures, f.inner())
+		(*engine.Task)(d).After(f.inner())
 	}
 }
 
@@ -83,11 +81,9 @@ type (
 	writes struct{ key unsafe.Pointer }
 )
 
-func (r reads) addTo(d *dependences) { d.Accesses = append(d.Accesses, depend.Access{Key: r.key}) }
+func (r reads) addTo(d *dependences) { (*engine.Task)(d).Access(r.key, false) }
 
-func (w writes) addTo(d *dependences) {
-	d.Accesses = append(d.Accesses, depend.Access{Key: w.key, Writes: true})
-}
+func (w writes) addTo(d *dependences) { (*engine.Task)(d).Access(w.key, true) }
 
 // In waits for the earlier operations of the runtime, on any device, that gave p
 // to Out or InOut. As in OpenMP only the address counts: use &x[0] for a slice.
@@ -98,3 +94,15 @@ func Out[T any](p *T) Dependence { return writes{unsafe.Pointer(p)} }
 
 // InOut orders as Out does, and says that the operation also reads the data.
 func InOut[T any](p *T) Dependence { return Out(p) }
+
+// OrderOnly waits for the given dependences, but the operation runs even if they have
+// failed, as a clean-up must. On a Stream, those failures do not reach it through the stream either.
+// Give a clean-up a context that is not cancelled with the work, such as that of [context.WithoutCancel].
+func OrderOnly(after ...Dependence) Dependence { return orderOnly(slices.Clone(after)) }
+
+type orderOnly []Dependence
+
+func (o orderOnly) addTo(d *dependences) {
+	t := (*engine.Task)(d)
+	t.IgnoreFailuresOf(func() { ordered(t, o) })
+}

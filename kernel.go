@@ -1,6 +1,7 @@
 package ferry
 
 import (
+	"context"
 	"iter"
 
 	"github.com/ferry/ferry/internal/engine"
@@ -24,6 +25,9 @@ func Func(name string, run func(team *Team) error) *Kernel {
 // A Team is one of the parallel runs of a Go kernel. Teams may run in any order,
 // so they must not wait for one another.
 type Team engine.Team
+
+// Context returns the context of the kernel's operation. A long kernel should return once that is done.
+func (t *Team) Context() context.Context { return (*engine.Team)(t).Context() }
 
 // Index returns the team's number, from 0.
 func (t *Team) Index() int { return (*engine.Team)(t).Index() }

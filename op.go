@@ -10,9 +10,9 @@ import (
 // An Op describes an operation. It does nothing until it is given to a [Device] or
 // a [Stream], which may happen any number of times.
 //
-// An operation takes effect whole or not at all: if it fails or is skipped, the
-// reference counts are as they were before it. Only a driver that panics while freeing
-// memory fails an Exit that has already taken effect.
+// If an operation fails or is skipped, the reference counts are as they were before it, unless a
+// driver has panicked while an Exit freed memory. What a failed kernel has stored in
+// data that stays on the device is not undone.
 type Op struct{ inner engine.Op }
 
 // Enter adds a reference to each map's data, as target enter data does.
@@ -36,7 +36,7 @@ func Update(maps ...Map) (op Op) {
 }
 
 // Target maps the arguments, runs the kernel on them, and releases them. If the
-// kernel fails, nothing is copied back.
+// kernel fails, nothing is copied back. An argument may also come from a [Handle].
 func Target(kernel *Kernel, args ...Map) (op Op) {
 	op.inner.SetConstruct("target", mapping.Region, (*engine.Kernel)(kernel), innerMaps(args))
 	return op
@@ -58,6 +58,19 @@ func (op Op) Threads(x int, yz ...int) Op {
 // SharedBytes returns a Target whose teams each have n bytes of dynamic shared memory on a GPU.
 func (op Op) SharedBytes(n int) Op {
 	op.inner.SetSharedBytes(n)
+	return op
+}
+
+// Priority returns an Op that starts before those of a lower priority that are waiting for the same device. The
+// default is 0. Among equals the one that was submitted first is favoured. It interrupts nothing.
+func (op Op) Priority(priority int) Op {
+	op.inner.SetPriority(priority)
+	return op
+}
+
+// Named returns an Op with a name for errors, events and [Options.Place].
+func (op Op) Named(name string) Op {
+	op.inner.SetLabel(name)
 	return op
 }
 

@@ -34,8 +34,22 @@ type Options struct {
 	Executor func(work func())
 
 	// MaxQueued bounds the submitted operations that have not ended. At the bound
-	// Submit waits and TrySubmit refuses. Zero means no bound.
+	// Submit waits and TrySubmit refuses. Zero means no bound. An operation's own
+	// function may submit beyond the bound, where waiting might never end.
 	MaxQueued int
+
+	// Budgets, if not empty, has for each device the bytes that registered data and the maps of
+	// running Targets may take there, or 0 for all that the driver gives. What Enter, Data
+	// and NewBuffer allocate is not counted.
+	Budgets []uint64
+
+	// Place, if not nil, returns the device of each Target that is given to the Runtime, once that is ready. It must
+	// choose among the candidates, of which ferry would take the first. As with [Future.OnDone], it must not block or panic.
+	Place func(ctx context.Context, name string, candidates []Candidate) (device int)
+
+	// Observe, if not nil, is called as each operation starts and as it ends, before its
+	// future does. As with [Future.OnDone], it must not block or panic.
+	Observe func(Event)
 
 	// Logger, if not nil, gets warnings, and failures at the debug level.
 	Logger *slog.Logger
@@ -73,7 +87,13 @@ func Open(options *Options) (*Runtime, error) {
 			return nil, fmt.Errorf("ferry: %s cannot use unified memory", info.Name)
 		}
 	}
+	if len(o.Budgets) == 0 {
+		o.Budgets = make([]uint64, len(o.Drivers))
+	} else if len(o.Budgets) != len(o.Drivers) {
+		return nil, fmt.Errorf("ferry: there are %d Budgets for %d devices", len(o.Budgets), len(o.Drivers))
+	}
 	return (*Runtime)(engine.Open(&engine.Options{
+		Budgets: o.Budgets, Place: innerPlace(o.Place), Observe: innerObserve(o.Observe),
 		Drivers: o.Drivers, UnifiedMemory: o.UnifiedMemory, Mappers: mappers, Executor: o.Executor, MaxQueued: o.MaxQueued,
 		Logger: cmp.Or(o.Logger, slog.New(slog.DiscardHandler)), Check: o.Check, Profile: o.Profile, Timeline: o.Timeline, NewError: newError,
 	})), nil
@@ -110,7 +130,7 @@ func (rt *Runtime) Device(number int) *Device { return (*Device)(rt.inner().Devi
 // An operation that calls it would wait for itself.
 func (rt *Runtime) Wait(ctx context.Context) error { return rt.inner().Wait(ctx) }
 
-// Close refuses new submissions, waits for the earlier ones, and releases every
-// mapping, buffer and stream. Nothing is copied back. It returns what Wait would,
+// Close refuses new submissions, waits for the earlier ones, and releases every mapping, buffer
+// and stream. Registered data is brought back to the host, and nothing else is. It returns what Wait would,
 // and any driver's error. It must not be called from a kernel or a callback.
 func (rt *Runtime) Close() error { return rt.inner().Close() }

@@ -20,17 +20,17 @@ func (d *Device) NewStream() (*Stream, error) {
 
 // Run is [Device.Run] in the stream's order.
 func (s *Stream) Run(ctx context.Context, op Op, after ...Dependence) error {
-	return s.inner().Run(ctx, &op.inner, gather(after))
+	return ordered(s.inner().NewTask(ctx, &op.inner), after).Run()
 }
 
 // Submit is [Device.Submit] in the stream's order.
 func (s *Stream) Submit(ctx context.Context, op Op, after ...Dependence) *Future {
-	return (*Future)(s.inner().Submit(ctx, &op.inner, gather(after)))
+	return (*Future)(ordered(s.inner().NewTask(ctx, &op.inner), after).Submit())
 }
 
 // TrySubmit is [Device.TrySubmit] in the stream's order.
 func (s *Stream) TrySubmit(ctx context.Context, op Op, after ...Dependence) (*Future, error) {
-	done, err := s.inner().TrySubmit(ctx, &op.inner, gather(after))
+	done, err := ordered(s.inner().NewTask(ctx, &op.inner), after).TrySubmit()
 	return (*Future)(done), err
 }
 

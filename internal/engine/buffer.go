@@ -120,7 +120,7 @@ func Disassociate(host Host, v View) Op {
 
 // Free releases the whole block of v.
 func Free(v View) Op {
-	return stagedOp("free", func(*task) (*stage, error) {
+	return stagedOp("free", func(*Task) (*stage, error) {
 		if err := v.block.retire(); err != nil {
 			return nil, err
 		}
@@ -130,7 +130,7 @@ func Free(v View) Op {
 
 // bufferOp returns an Op that keeps the blocks from being freed while its stages run.
 func bufferOp(name string, dstLen, srcLen int, first func() *stage, blocks ...*block) Op {
-	return stagedOp(name, func(*task) (*stage, error) {
+	return stagedOp(name, func(*Task) (*stage, error) {
 		if dstLen != srcLen {
 			return nil, fmt.Errorf("the lengths differ: %d and %d", dstLen, srcLen)
 		}

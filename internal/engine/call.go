@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"unsafe"
@@ -25,6 +26,7 @@ type call struct {
 
 	kind                  mapping.Directive
 	columns               []uint64 // of the Rows
+	ranges                []mapping.Range
 	known                 knownTypes
 	origins               []*mapping.Origin // by argument, to use again
 	usesWalk, usesOrigins bool              // until reset
@@ -32,8 +34,8 @@ type call struct {
 }
 
 // prepare reads the data's pointers and runs its mappers. The caller must reset c afterwards.
-func (c *call) prepare(d *Device, op *opHeader, maps []Map) error {
-	c.device, c.kind, c.endsData = d, op.kind, false
+func (c *call) prepare(ctx context.Context, d *Device, op *opHeader, maps []Map) error {
+	c.device, c.kind, c.endsData, c.launch.ctx, c.launch.hasRun = d, op.kind, false, ctx, false
 	c.args = append(c.args[:0], maps...)
 	c.Reset(op.kind, d.core.Device, c, d.runtime.options.UnifiedMemory)
 	if op.kind == mapping.Region {
@@ -43,6 +45,11 @@ func (c *call) prepare(d *Device, op *opHeader, maps []Map) error {
 	}
 	if i, err := c.setRows(); err != nil {
 		return fmt.Errorf("argument %d: %w", i, err)
+	}
+	if !d.runtime.registry.isEmpty() && op.kind != mapping.ExitData {
+		if err := c.refuseRegistered(); err != nil {
+			return err
+		}
 	}
 	if op.at != nil {
 		c.observe(op.at)
@@ -62,7 +69,7 @@ func (c *call) reset() {
 	for i := range c.args {
 		c.args[i].Pointer, c.args[i].Details = nil, nil
 	}
-	if c.launch.kernel = nil; len(c.blocks) > 0 {
+	if c.launch.kernel, c.launch.ctx = nil, nil; len(c.blocks) > 0 {
 		releaseAll(c.blocks)
 		clear(c.blocks)
 		c.blocks = c.blocks[:0]
@@ -111,6 +118,7 @@ func (c *call) follow(i int) error {
 			return err
 		}
 		c.blocks = append(c.blocks, m.Details.View.block)
+	case m.Form == FormHandle:
 	case m.Form >= FormWord || m.Type.Has(mapping.Private):
 		if !info.Plain() {
 			return fmt.Errorf("%v %w by value, because it holds pointers", m.element(), deep.ErrUnmappable)

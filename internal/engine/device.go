@@ -9,6 +9,8 @@ import (
 	"github.com/ferry/ferry/actors"
 	"github.com/ferry/ferry/devices"
 	"github.com/ferry/ferry/internal/construct"
+	"github.com/ferry/ferry/internal/engine/coherence"
+	"github.com/ferry/ferry/internal/guest/labels"
 	"github.com/ferry/ferry/internal/offload"
 	"github.com/ferry/ferry/mapping"
 	"github.com/ferry/ferry/queue"
@@ -18,45 +20,71 @@ import (
 type Device struct {
 	runtime *Runtime
 	core    *offload.Device
-	idle    [64]struct {
+	budget  uint64 // or 0
+	memory  *coherence.Memory
+
+	_                  [64]byte // every region reads the above
+	kernels, transfers readyQueue
+	load               atomic.Int64 // the submitted constructs that are ready or running
+	failed             atomic.Uint64
+	unseen             unseenFailures
+	_                  [64]byte
+
+	idle [64]struct {
 		atomic.Pointer[runner]
 		_ [56]byte // a cache line each
 	}
 }
 
+func newDevice(rt *Runtime, core *offload.Device, budget uint64) *Device {
+	d := &Device{runtime: rt, core: core, budget: budget, memory: coherence.NewMemory(core, budget)}
+	d.kernels.device, d.transfers.device, d.kernels.hasKernels = d, d, true
+	return d
+}
+
 // Core returns the device's actor.
 func (d *Device) Core() *offload.Device { return d.core }
 
-// Run carries op out on the calling goroutine. after may be nil.
-func (d *Device) Run(ctx context.Context, op *Op, after *Dependences) error {
-	if after != nil || op.staged != nil {
-		return d.newTask(ctx, nil, op).run(after)
-	}
-	if ctx.Err() != nil {
-		return d.wrap(op.name, context.Cause(ctx))
+// NewTask returns a task for this device.
+func (d *Device) NewTask(ctx context.Context, op *Op) *Task {
+	t := d.runtime.NewTask(ctx, op)
+	t.device = d
+	return t
+}
+
+// Run carries out, on the calling goroutine, an op that has no dependence. Most need no Task.
+func (d *Device) Run(ctx context.Context, op *Op) error {
+	if op.staged != nil || d.needsClaim(&op.opHeader) || d.runtime.options.Observe != nil {
+		return d.NewTask(ctx, op).Run()
 	}
 	if d.runtime.observers.all != nil {
 		op.at = d.runtime.observers.locate()
 	}
+	if err := d.runAtOnce(ctx, op); err != nil {
+		d.failed.Add(1)
+		return d.wrapFor(&op.opHeader, err)
+	}
+	return nil
+}
+
+func (d *Device) runAtOnce(ctx context.Context, op *Op) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
 	r, err := d.borrow()
-	if err == nil {
-		if err = r.call.prepare(d, &op.opHeader, op.maps()); err == nil {
-			err = r.stream.Run(&r.call.Construct)
-		}
+	if err != nil {
+		return err
+	}
+	own := labels.AdoptIfAny(ctx)
+	defer func() { // a kernel may end its goroutine
+		own.Restore()
 		r.call.reset()
 		d.giveBack(r)
+	}()
+	if err := r.call.prepare(ctx, d, &op.opHeader, op.maps()); err != nil {
+		return err
 	}
-	return d.wrap(op.name, err)
-}
-
-// Submit queues op, and waits only for room.
-func (d *Device) Submit(ctx context.Context, op *Op, after *Dependences) *queue.Future {
-	return d.newTask(ctx, nil, op).submit(after)
-}
-
-// TrySubmit queues op if there is room.
-func (d *Device) TrySubmit(ctx context.Context, op *Op, after *Dependences) (*queue.Future, error) {
-	return d.newTask(ctx, nil, op).trySubmit(after)
+	return r.stream.Run(&r.call.Construct)
 }
 
 // Addr returns the device address of a map's first byte, and whether that is mapped.

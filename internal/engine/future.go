@@ -42,20 +42,21 @@ func Poll(f *queue.Future) (done bool, err error) {
 // OnDone arranges one call of callback with a task's error.
 func OnDone(f *queue.Future, callback func(error)) {
 	f.OnComplete(func(err error) {
-		defer crashOnPanic()
-		if failed := asFailure(err); failed != nil {
-			err = failed.error
-		}
-		callback(err)
+		mustReturn("a completion callback", func() { callback(withoutSeeing(err)) })
 	})
 }
 
-// crashOnPanic keeps an actor's mailbox from swallowing a callback's panic, and
-// with it the work that was queued behind.
-func crashOnPanic() {
-	if value := recover(); value != nil {
-		stack := debug.Stack()
-		go panic(fmt.Sprintf("ferry: a completion callback panicked: %v\n\n%s", value, stack))
-		select {}
-	}
+// mustReturn ends the program if one of its functions panics or ends its goroutine. An actor's
+// mailbox would swallow that, and with it the tasks that were to be told next.
+func mustReturn(what string, f func()) {
+	hasReturned := false
+	defer func() {
+		if !hasReturned {
+			cause := &queue.PanicError{Value: recover(), Stack: debug.Stack()}
+			go panic(fmt.Sprintf("ferry: in %s: %v\n\n%s", what, cause, cause.Stack))
+			select {}
+		}
+	}()
+	f()
+	hasReturned = true
 }

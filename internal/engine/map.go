@@ -36,6 +36,7 @@ const (
 	FormWord  // a Value that travels as the argument itself
 	FormValue // a Value that travels as private storage
 	FormBuffer
+	FormHandle // its Type says whether it is read or written, as To and From
 )
 
 // Details holds what the rarer forms need.
@@ -43,6 +44,7 @@ type Details struct {
 	Parts         []Map
 	Width, Stride int
 	View          View
+	Handle        *Handle
 }
 
 // Value returns the Map that passes v to a kernel.
@@ -109,7 +111,7 @@ func (m *Map) check(kind mapping.Directive) error {
 	case m.Form == FormStrided && kind != mapping.Update:
 		return errors.New("only Update takes Strided")
 	case m.Form >= FormWord && kind != mapping.Region:
-		return errors.New("only Target takes a Value or a Buffer")
+		return errors.New("only Target takes a Value, a Buffer or a Handle")
 	}
 	return nil
 }

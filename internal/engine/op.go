@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -21,16 +22,20 @@ type Op struct {
 }
 
 type opHeader struct {
-	name   string
-	kind   mapping.Directive
-	kernel *Kernel
-	shape  shape
-	at     *event.GoCall // set when it is given, if there is an observer
+	name        string // of its kind
+	label       string // the program's own name for it
+	priority    int
+	usesHandles bool
+	cleansUp    bool // a failure that it inherits does not stop it
+	kind        mapping.Directive
+	kernel      *Kernel
+	shape       shape
+	at          *event.GoCall // set when it is given, if there is an observer
 	// staged begins an operation that is not a single construct.
-	staged func(t *task) (*stage, error)
+	staged func(t *Task) (*stage, error)
 }
 
-func stagedOp(name string, begin func(*task) (*stage, error)) Op {
+func stagedOp(name string, begin func(*Task) (*stage, error)) Op {
 	return Op{opHeader: opHeader{name: name, staged: begin}}
 }
 
@@ -42,6 +47,23 @@ func (op *Op) SetConstruct(name string, kind mapping.Directive, kernel *Kernel, 
 		op.many = make([]Map, len(maps))
 		copy(op.many, maps)
 	}
+	for i := range maps {
+		op.usesHandles = op.usesHandles || maps[i].Form == FormHandle
+	}
+}
+
+// SetLabel names op in events and errors.
+func (op *Op) SetLabel(label string) { op.label = label }
+
+// SetPriority sets op's place among those that are ready.
+func (op *Op) SetPriority(priority int) { op.priority = priority }
+
+// title returns the name that events and placement get.
+func (op *opHeader) title() string {
+	if op.label == "" && op.kernel != nil {
+		return op.kernel.name
+	}
+	return cmp.Or(op.label, op.name)
 }
 
 func (op *Op) maps() []Map {
@@ -84,17 +106,15 @@ func (op *Op) SetSharedBytes(n int) { op.shape.sharedBytes = sizesOf(n, nil)[0] 
 
 // Call runs f on the host, in its place among the other operations.
 func Call(f func(ctx context.Context) error) Op {
-	return stagedOp("call", func(t *task) (*stage, error) {
-		return &stage{host: func() error { return f(t.ctx) }}, nil
-	})
+	return stagedOp("call", func(t *Task) (*stage, error) { return t.body(f), nil })
 }
 
 // Data keeps data mapped while body runs.
 func Data(body func(ctx context.Context) error, maps []Map) Op {
 	maps = slices.Clone(maps)
-	return stagedOp("data", func(t *task) (*stage, error) {
-		c, ctx, d := new(call), t.ctx, t.device
-		if err := c.prepare(d, &opHeader{kind: mapping.EnterData, at: t.op.at}, maps); err != nil {
+	return stagedOp("data", func(t *Task) (*stage, error) {
+		c, d := new(call), t.device
+		if err := c.prepare(t.ctx, d, &opHeader{kind: mapping.EnterData, at: t.op.at}, maps); err != nil {
 			return nil, err
 		}
 		// The exit releases what the entry mapped, even if body has changed the pointers.
@@ -102,6 +122,8 @@ func Data(body func(ctx context.Context) error, maps []Map) Op {
 			c.prepareExit(bodyErr != nil, t.op.at)
 			return &stage{device: d, work: c, then: func(err error) (*stage, error) { return nil, errors.Join(bodyErr, err) }}, nil
 		}
-		return &stage{device: d, work: c, then: unlessFailed(&stage{host: func() error { return body(ctx) }, then: exit})}, nil
+		inside := t.body(body)
+		inside.then = exit
+		return &stage{device: d, work: c, then: unlessFailed(inside)}, nil
 	})
 }

@@ -50,6 +50,8 @@ func (c *call) rowOf(i int) (base uint64, t mapping.Type, hasRow bool) {
 		return m.Count, t | mapping.Literal, true
 	case m.Form == FormBuffer:
 		return uint64(m.Details.View.address()), t | mapping.Literal, true
+	case m.Form == FormHandle: // claimed sets the address
+		return c.columns[i], t | mapping.Literal, true
 	case m.Pointer == nil:
 		return 0, t | mapping.Literal, true
 	case m.Count == 0 || info.Size() == 0:

@@ -6,13 +6,14 @@ import (
 	"sync/atomic"
 
 	"github.com/ferry/ferry/actors"
-	"github.com/ferry/ferry/queue"
+	"github.com/ferry/ferry/internal/engine/depend"
 )
 
 // A Stream runs operations in the order in which they are given to it.
 type Stream struct {
 	device *Device
 	actor  *actors.Stream
+	order  depend.Subject
 	closed atomic.Bool
 }
 
@@ -25,24 +26,16 @@ func (d *Device) NewStream() (*Stream, error) {
 	return &Stream{device: d, actor: actor}, nil
 }
 
-// Run is Device.Run in the stream's order.
-func (s *Stream) Run(ctx context.Context, op *Op, after *Dependences) error {
-	return s.device.newTask(ctx, s, op).run(after)
-}
-
-// Submit is Device.Submit in the stream's order.
-func (s *Stream) Submit(ctx context.Context, op *Op, after *Dependences) *queue.Future {
-	return s.device.newTask(ctx, s, op).submit(after)
-}
-
-// TrySubmit is Device.TrySubmit in the stream's order.
-func (s *Stream) TrySubmit(ctx context.Context, op *Op, after *Dependences) (*queue.Future, error) {
-	return s.device.newTask(ctx, s, op).trySubmit(after)
+// NewTask returns a task that will follow the stream's earlier ones.
+func (s *Stream) NewTask(ctx context.Context, op *Op) *Task {
+	t := s.device.NewTask(ctx, op)
+	t.stream = s
+	return t
 }
 
 // Close waits for the stream's work and releases its queue.
 func (s *Stream) Close() error {
-	err := s.Run(context.Background(), new(Call(func(context.Context) error { return nil })), nil)
+	err := s.NewTask(context.Background(), new(stagedOp("close stream", func(*Task) (*stage, error) { return nil, nil }))).Run()
 	if s.closed.Store(true); errors.Is(err, actors.ErrClosed) {
 		err = nil
 	}

@@ -3,219 +3,318 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
+	"unsafe"
 
 	"github.com/ferry/ferry/actors"
+	"github.com/ferry/ferry/internal/engine/coherence"
 	"github.com/ferry/ferry/internal/engine/depend"
+	"github.com/ferry/ferry/internal/guest/labels"
+	"github.com/ferry/ferry/mapping"
 	"github.com/ferry/ferry/queue"
 )
 
-// Dependences are what an operation waits for.
-type Dependences struct {
-	Futures  []*queue.Future
-	Accesses []depend.Access
+// A Task is an Op that has a place in the order of other operations. Give it its dependences, and then call one
+// of Run, Submit and TrySubmit. It serves again once it has ended, so nothing may touch it after it has been handed on.
+type Task struct {
+	runtime *Runtime
+	taskState
+
+	// These keep their room from one task to the next.
+	maps     []Map
+	accesses []depend.Access
+	before   []depend.Predecessor
+	claim    coherence.Claim
+	resume   func(error) // awaitNext
 }
 
-// A task is an Op that has a place in the order of other operations.
-type task struct {
+type taskState struct {
 	ctx    context.Context
-	device *Device
+	device *Device // nil until the runtime has placed it
 	stream *Stream // may be nil
-	op     taskOp
+	op     opHeader
 
-	done   *queue.Future // apart from the task, so that keeping it keeps nothing else
-	ticket depend.Ticket
-	time   uint64
-	// before[:explicit] are the futures that were named; the rest come from data or the stream.
-	before   []*queue.Future
-	explicit int
-	hasSlot  bool
-	call     *call
+	done    *queue.Future // apart from the task, so that keeping it keeps nothing else
+	rank    coherence.Rank
+	share   uint64 // of the device's budget, while it is in a readyQueue
+	awaited int    // before[awaited:] have ended
+	refusal error  // why it cannot run, if that is known early
+
+	isBlocking, hasSlot, isLoad bool
+	stopWatch                   func() bool // of the context, while the task waits with a slot
+
+	step  taskStep
+	call  *call
+	event *Event // if there is an observer
 }
 
-// taskOp is an Op without the room for maps that it does not use.
-type taskOp struct {
-	opHeader
-	maps []Map
-}
-
-func (d *Device) newTask(ctx context.Context, stream *Stream, op *Op) *task {
-	op.at = d.runtime.observers.locate()
-	return &task{ctx: ctx, device: d, stream: stream, op: taskOp{op.opHeader, slices.Clone(op.maps())}, done: new(queue.Future)}
-}
-
-// order enters the task, and returns a future for all that it must wait for.
-func (t *task) order(after *Dependences, blocking bool) (*queue.Future, error) {
-	rt := t.device.runtime
-	if t.stream != nil && t.stream.closed.Load() {
-		return nil, actors.ErrClosed
+// NewTask returns a task for the runtime to place.
+func (rt *Runtime) NewTask(ctx context.Context, op *Op) *Task {
+	t, _ := rt.tasks.Get().(*Task)
+	if t == nil {
+		t = rt.allocateTask()
 	}
-	if err := rt.backlog.add(blocking); err != nil {
-		return nil, err
+	t.ctx, t.op, t.done = ctx, op.opHeader, new(queue.Future)
+	t.op.at, t.maps = rt.observers.locate(), append(t.maps, op.maps()...)
+	return t
+}
+
+// allocateTask takes the room for a task of the usual size in one piece.
+func (rt *Runtime) allocateTask() *Task {
+	all := new(struct {
+		Task
+		maps     [4]Map
+		accesses [4]depend.Access
+		before   [4]depend.Predecessor
+	})
+	t := &all.Task
+	t.runtime, t.resume, t.maps, t.accesses, t.before = rt, t.awaitNext, all.maps[:0], all.accesses[:0], all.before[:0]
+	return t
+}
+
+func (t *Task) recycle() {
+	const mostKept = 1024
+	if max(len(t.maps), len(t.accesses), len(t.before)) > mostKept {
+		return
 	}
-	var deps Dependences
-	if after != nil {
-		deps = *after
+	clear(t.maps)
+	clear(t.accesses)
+	clear(t.before)
+	t.taskState, t.maps, t.accesses, t.before = taskState{}, t.maps[:0], t.accesses[:0], t.before[:0]
+	t.runtime.tasks.Put(t)
+}
+
+// After makes the task wait for a future.
+func (t *Task) After(f *queue.Future) {
+	t.before = append(t.before, depend.Predecessor{Done: f, Passes: depend.Always})
+}
+
+// Access orders the task by the data at an address.
+func (t *Task) Access(p unsafe.Pointer, writes bool) {
+	t.accesses = append(t.accesses, depend.Access{Address: p, Writes: writes})
+}
+
+// IgnoreFailuresOf keeps the dependences that add gives the task from passing a failure on.
+func (t *Task) IgnoreFailuresOf(add func()) {
+	futures, accesses := len(t.before), len(t.accesses)
+	for add(); futures < len(t.before); futures++ {
+		t.before[futures].Passes = depend.Never
+	}
+	for ; accesses < len(t.accesses); accesses++ {
+		t.accesses[accesses].Passes = depend.Never
+	}
+}
+
+// enter gives the task its place in the order.
+func (t *Task) enter() error {
+	rt := t.runtime
+	if t.stream != nil && t.stream.closed.Load() || !rt.backlog.add(t.isBlocking) {
+		return actors.ErrClosed
 	}
 	if t.stream != nil {
-		deps.Accesses = append(deps.Accesses, depend.Access{Key: t.stream, Writes: true})
+		t.accesses = append(t.accesses, depend.Access{Subject: &t.stream.order, Writes: true, Passes: depend.DownStream})
 	}
-	t.time, t.before, t.explicit = rt.backlog.clock.Add(1), deps.Futures, len(deps.Futures)
-	if len(deps.Accesses) > 0 {
-		t.before = rt.graph.Add(&t.ticket, t.done, deps.Accesses, t.before)
-	}
-	return queue.Join(t.before...), nil
-}
-
-// reasonToSkip returns the failure that the task inherits, or its context's error.
-func (t *task) reasonToSkip() error {
-	for i, f := range t.before {
-		if _, err := f.Poll(); err != nil && (i < t.explicit || !asFailure(err).seenBefore(t.time)) {
-			return err
+	for i := 0; i < len(t.maps) && t.op.usesHandles; i++ {
+		switch m := &t.maps[i]; {
+		case m.Form != FormHandle:
+		case m.Details.Handle == nil || m.Details.Handle.runtime != rt:
+			t.refusal = fmt.Errorf("argument %d: the Handle was not registered with this runtime", i)
+		default:
+			t.accesses = append(t.accesses, depend.Access{Subject: &m.Details.Handle.order, Writes: m.Type.Has(mapping.From)})
 		}
 	}
-	return context.Cause(t.ctx)
-}
-
-// begin returns the task's first stage. All that it waits for has ended.
-func (t *task) begin() (*stage, error) {
-	if err := t.reasonToSkip(); err != nil {
-		return nil, err
+	if t.rank = (coherence.Rank{Priority: t.op.priority, Time: rt.backlog.clock.Add(1)}); len(t.accesses) > 0 {
+		t.before = rt.graph.Add(t.done, t.accesses, t.before)
 	}
-	if t.op.staged != nil {
-		return t.op.staged(t)
-	}
-	t.call = t.device.runtime.calls.Get().(*call)
-	return &stage{device: t.device, work: t.call}, t.call.prepare(t.device, &t.op.opHeader, t.op.maps)
-}
-
-func (t *task) end(err error) {
-	rt := t.device.runtime
-	if t.call != nil {
-		t.call.reset()
-		rt.calls.Put(t.call)
-	}
-	if err != nil && asFailure(err) == nil {
-		err = rt.backlog.newFailure(t.device.wrap(t.op.name, err))
-		rt.options.Logger.Debug("ferry: an operation failed", "error", err)
-	}
-	if t.hasSlot {
-		rt.backlog.freeSlot() // before the callbacks, which may submit the next
-	}
-	if t.done.Complete(err); err == nil {
-		rt.graph.Succeed(&t.ticket)
-	}
-	rt.backlog.remove()
-}
-
-// run carries the task out on the calling goroutine.
-func (t *task) run(after *Dependences) error {
-	ready, err := t.order(after, true)
-	if err != nil {
-		return t.device.wrap(t.op.name, err)
-	}
-	if err := await(t.ctx, ready); err != nil {
-		// The caller hears at once, but what follows the task must still follow all before it.
-		skipped := t.device.runtime.backlog.newFailure(t.device.wrap(t.op.name, err))
-		ready.OnComplete(func(error) { t.end(t.inheritedOr(skipped)) })
-		return markSeen(skipped)
-	}
-	s, err := t.begin()
-	for s != nil && err == nil {
-		s, err = s.next(t.runStage(s))
-	}
-	t.end(err)
-	_, err = t.done.Poll()
-	return markSeen(err)
-}
-
-func (t *task) inheritedOr(own *failure) error {
-	if err := t.reasonToSkip(); asFailure(err) != nil {
-		return err
-	}
-	return own
-}
-
-func (t *task) runStage(s *stage) error {
-	switch {
-	case s.host != nil:
-		return s.runOnHost()
-	case t.stream != nil && t.stream.device == s.device:
-		return t.stream.actor.Run(s.work)
-	}
-	return s.device.runNow(s.work)
-}
-
-func (t *task) trySubmit(after *Dependences) (*queue.Future, error) {
-	if err := t.enqueue(after, false); err != nil {
-		return nil, t.device.wrap(t.op.name, err)
-	}
-	return t.done, nil
-}
-
-func (t *task) submit(after *Dependences) *queue.Future {
-	err := t.enqueue(after, true)
-	if errors.Is(err, actors.ErrClosed) {
-		t.done.Complete(&failure{error: t.device.wrap(t.op.name, err), clock: &t.device.runtime.backlog.clock})
-	}
-	return t.done
-}
-
-func (t *task) enqueue(after *Dependences, mayWait bool) error {
-	backlog := &t.device.runtime.backlog
-	// A task whose context ends while it waits for room still takes its place in
-	// the order, without a slot, so that its dependents are skipped with it.
-	err := backlog.takeSlot(t.ctx, mayWait)
-	if t.hasSlot = err == nil; errors.Is(err, ErrQueueFull) && !mayWait {
-		return err
-	}
-	ready, err := t.order(after, false)
-	if err != nil {
-		if t.hasSlot {
-			backlog.freeSlot()
-		}
-		return err
-	}
-	ready.OnComplete(t.start)
+	t.awaited = len(t.before)
+	t.noteSubmission()
 	return nil
 }
 
-// start hands a task that is ready to a stream actor, which also begins it: its
-// mappers do not run on the submitter, and a failure passes down a long chain
-// without recursion.
-func (t *task) start(error) {
-	if t.op.staged != nil {
-		t.device.runtime.options.Executor(func() { t.carryOn(t.begin()) })
-		return
-	}
-	t.submitWork(t.device, t).OnComplete(t.end)
-}
-
-// Advance implements queue.Op for a task that is a single construct.
-func (t *task) Advance(lane *queue.Lane) (*queue.Future, error) {
-	if t.call == nil {
-		if _, err := t.begin(); err != nil {
-			return nil, err
+// pending returns a predecessor that has not ended, or nil. It tries the newest first, which will probably end last.
+func (t *Task) pending() *queue.Future {
+	for ; t.awaited > 0; t.awaited-- {
+		if done, _ := t.before[t.awaited-1].Done.Poll(); !done {
+			return t.before[t.awaited-1].Done
 		}
 	}
-	return t.call.Advance(lane)
+	return nil
 }
 
-func (t *task) submitWork(d *Device, work queue.Op) *queue.Future {
+// inherited returns the failure that the task gets from its predecessors, which have all ended.
+func (t *Task) inherited() error {
+	for _, p := range t.before {
+		_, err := p.Done.Poll()
+		switch {
+		case err == nil || p.Passes == depend.Never:
+		case p.Passes == depend.Always:
+			return err
+		case asFailure(err).seenBefore(t.rank.Time), p.Passes == depend.DownStream && t.onlyFollows(asFailure(err)):
+		default:
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *Task) onlyFollows(failed *failure) bool {
+	return slices.ContainsFunc(t.before, func(p depend.Predecessor) bool {
+		_, err := p.Done.Poll()
+		return p.Passes == depend.Never && asFailure(err) == failed
+	})
+}
+
+func (t *Task) reasonToSkip() error {
+	if err := t.inherited(); err != nil && !t.op.cleansUp {
+		return err
+	} else if t.refusal == nil && t.ctx.Err() != nil {
+		return context.Cause(t.ctx)
+	}
+	return t.refusal
+}
+
+func (t *Task) end(err error) {
+	rt, done := t.runtime, t.done
+	if t.call != nil {
+		t.endConstruct(err)
+	}
+	if err != nil {
+		err = t.fail(err)
+	}
+	if t.isLoad {
+		t.device.load.Add(-1)
+	}
+	rt.bound.leave(t.hasSlot) // before the callbacks, which may submit the next
+	t.announceEnd(err)
+	done.Complete(err)
+	rt.graph.Remove(t.accesses)
+	t.recycle()
+	rt.backlog.remove()
+}
+
+// fail returns the failure that the task ends with, which is its own unless it is inherited.
+func (t *Task) fail(err error) *failure {
+	d := t.deviceOrFirst()
+	if d.failed.Add(1); asFailure(err) != nil {
+		return asFailure(err)
+	}
+	return d.newFailure(&t.op, err)
+}
+
+func (t *Task) deviceOrFirst() *Device {
+	if t.device == nil {
+		return t.runtime.devices[0]
+	}
+	return t.device
+}
+
+// Run carries the task out on the calling goroutine.
+func (t *Task) Run() error {
+	ctx, done := t.ctx, t.done
+	t.isBlocking = true
+	if err := t.enter(); err != nil {
+		return t.deviceOrFirst().wrap(t.op.name, err)
+	}
+	for wait := t.pending(); wait != nil; wait = t.pending() {
+		if err := await(ctx, wait); err != nil {
+			// The caller hears at once, but what follows the task must still follow all before it.
+			skipped := t.deviceOrFirst().newFailure(&t.op, err)
+			t.refusal = skipped
+			t.awaitNext(nil)
+			return markSeen(skipped)
+		}
+	}
+	defer labels.AdoptIfAny(ctx).Restore()
+	if t.becomeReady(); t.op.staged != nil {
+		t.runStages()
+	} else {
+		guard(func() error { return t.runWork(t.device, t) }, t.end)
+	}
+	_, err := done.Poll()
+	return markSeen(err)
+}
+
+func (t *Task) runWork(d *Device, work queue.Op) error {
+	if t.stream != nil && t.stream.device == d {
+		return t.stream.actor.Run(work)
+	}
+	return d.runNow(work)
+}
+
+// TrySubmit queues the task if there is room.
+func (t *Task) TrySubmit() (*queue.Future, error) {
+	done := t.done
+	if err := t.enqueue(false); err != nil {
+		return nil, t.deviceOrFirst().wrap(t.op.name, err)
+	}
+	return done, nil
+}
+
+// Submit queues the task, and waits only for room.
+func (t *Task) Submit() *queue.Future {
+	done := t.done
+	if err := t.enqueue(true); err != nil {
+		done.Complete(&failure{error: t.deviceOrFirst().wrap(t.op.name, err), clock: &t.runtime.backlog.clock})
+	}
+	return done
+}
+
+func (t *Task) enqueue(mayWait bool) error {
+	bound := t.runtime.bound
+	// A task whose context ends while it waits for room still takes its place in
+	// the order, without a slot, so that its dependents are skipped with it.
+	err := bound.take(t.ctx, mayWait)
+	if t.hasSlot = err == nil; !mayWait && errors.Is(err, ErrQueueFull) {
+		return err
+	}
+	if err := t.enter(); err != nil {
+		bound.leave(t.hasSlot)
+		return err
+	}
+	if bound != nil && t.hasSlot && t.pending() != nil && t.ctx.Done() != nil {
+		t.stopWatch = context.AfterFunc(t.ctx, bound.giveBack)
+	}
+	t.awaitNext(nil)
+	return nil
+}
+
+// awaitNext listens to one predecessor at a time, so it costs nothing for those that have ended meanwhile.
+// A ready task goes to a stream actor or to the Executor even if it is to be skipped: its mappers
+// do not run on the submitter, and a failure passes down a long chain without recursion.
+func (t *Task) awaitNext(error) {
+	if wait := t.pending(); wait != nil {
+		wait.OnComplete(t.resume)
+		return
+	}
+	if t.stopWatch != nil && !t.stopWatch() {
+		t.hasSlot = false
+	}
+	if t.becomeReady(); t.op.staged != nil {
+		t.carryOn(t.firstStage(), nil)
+		return
+	}
+	t.isLoad = true
+	t.device.load.Add(1)
+	switch {
+	case t.stream != nil:
+		t.stream.actor.Submit(t).OnComplete(t.end)
+	case t.op.kind == mapping.Region:
+		t.device.kernels.add(t)
+	default:
+		t.device.transfers.add(t)
+	}
+}
+
+func (t *Task) becomeReady() {
+	if t.noteReadiness(); t.device == nil {
+		t.place()
+	}
+}
+
+func (t *Task) submitWork(d *Device, work queue.Op) *queue.Future {
 	if t.stream != nil && t.stream.device == d {
 		return t.stream.actor.Submit(work)
 	}
 	return d.core.Submit(work)
-}
-
-// carryOn starts the next stage in the background, or ends the task.
-func (t *task) carryOn(s *stage, err error) {
-	switch {
-	case s == nil || err != nil:
-		t.end(err)
-	case s.host != nil:
-		t.device.runtime.options.Executor(func() { t.carryOn(s.next(s.runOnHost())) })
-	default:
-		t.submitWork(s.device, s.work).OnComplete(func(err error) { t.carryOn(s.next(err)) })
-	}
 }

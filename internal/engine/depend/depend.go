@@ -4,69 +4,113 @@ package depend
 
 import (
 	"slices"
+	"unsafe"
 
 	"github.com/ferry/ferry/internal/trace/probe"
 	"github.com/ferry/ferry/queue"
 )
 
-// An Access is one task's use of the data that Key stands for.
+// An Access is one task's use of a Subject or, if that is nil, of the data at an Address.
 type Access struct {
-	Key    any
-	Writes bool
+	Subject *Subject
+	Address unsafe.Pointer
+	Writes  bool
+	Passes  Passing
 }
 
-// A Graph remembers, for each key, the last writer and the readers since. It
-// forgets a task that succeeds, so its size follows the unfinished work. The zero
-// Graph is empty.
-type Graph struct {
-	// One lock covers all of a task's keys. With a lock for each, two tasks could
-	// come in opposite orders on two keys and wait for each other.
-	mu   probe.Mutex
-	data map[any]*datum
+// A Passing says when a task inherits the failure of one that it waits for.
+type Passing uint8
+
+// The ways in which a failure passes on.
+const (
+	UntilSeen Passing = iota
+	Always
+	Never
+	DownStream // as UntilSeen, unless the same failure also comes by Never
+)
+
+// A Predecessor is a task that another waits for.
+type Predecessor struct {
+	Done   *queue.Future
+	Passes Passing
 }
 
-type datum struct {
+// A Subject orders the tasks that use one thing which outlasts them. The zero Subject has had none.
+type Subject struct {
+	mu probe.Mutex
+	history
+}
+
+// A history is the last writer and the readers since.
+type history struct {
 	writer  *queue.Future
 	readers []*queue.Future
-	reading int // the readers that have not succeeded yet
-	// epoch counts the writers, so that a reader knows whether it is still listed.
-	epoch uint64
 }
 
-// A Ticket is a task's place in the graph.
-type Ticket struct{ places []place }
+// A Graph enters tasks into the histories of their data. It has no lock of its own.
+type Graph struct {
+	// IsSettled reports whether a task has ended and has no failure left to pass on.
+	IsSettled func(*queue.Future) bool
 
-type place struct {
-	key   any
-	datum *datum
-	epoch uint64
-	wrote bool
+	stripes [1 << stripeBits]stripe
 }
 
-// Add enters a task that ends with done. It appends the tasks that must end
-// first to before, and returns that.
-func (g *Graph) Add(ticket *Ticket, done *queue.Future, accesses []Access, before []*queue.Future) []*queue.Future {
-	ticket.places = make([]place, len(accesses))
-	g.mu.Lock("dependences")
-	defer g.mu.Unlock()
-	for i, access := range accesses {
-		d := g.datum(access.Key)
-		if d.writer != nil {
-			before = append(before, d.writer)
-		}
-		if access.Writes {
-			before = append(before, d.readers...)
-			*d = datum{writer: done, epoch: d.epoch + 1}
-		} else {
-			if len(d.readers) > 2*d.reading+16 {
-				d.readers = slices.DeleteFunc(d.readers, succeeded)
-			}
-			d.readers, d.reading = append(d.readers, done), d.reading+1
-		}
-		ticket.places[i] = place{access.Key, d, d.epoch, access.Writes}
+// Add enters a task that ends with done. It appends the tasks that must end first to before, and
+// returns that. The task must keep its accesses, and give them to Remove when it has ended.
+//
+// It holds the locks of all the task's data at once, or else two tasks could come in opposite orders on
+// two of them and wait for each other. The locks are taken in the order of their addresses.
+func (g *Graph) Add(done *queue.Future, accesses []Access, before []Predecessor) []Predecessor {
+	var room [8]*probe.Mutex
+	locks := room[:0]
+	for i := range accesses {
+		locks = append(locks, g.lockOf(&accesses[i]))
 	}
-	// A task that names a key twice does not wait for itself.
-	return slices.DeleteFunc(before, func(f *queue.Future) bool { return f == done })
+	slices.SortFunc(locks, func(a, b *probe.Mutex) int { return int(uintptr(unsafe.Pointer(a)) - uintptr(unsafe.Pointer(b))) })
+	locks = slices.Compact(locks)
+	for _, lock := range locks {
+		lock.Lock("dependences")
+	}
+	for i := range accesses {
+		if a := &accesses[i]; a.Subject != nil {
+			before = g.enter(&a.Subject.history, done, a, before)
+		} else {
+			before = g.enter(g.stripeOf(a.Address).use(a.Address), done, a, before)
+		}
+	}
+	for _, lock := range locks {
+		lock.Unlock()
+	}
+	return before
+}
+
+func (g *Graph) lockOf(a *Access) *probe.Mutex {
+	if a.Subject != nil {
+		return &a.Subject.mu
+	}
+	return &g.stripeOf(a.Address).mu
+}
+
+func (g *Graph) enter(h *history, done *queue.Future, a *Access, before []Predecessor) []Predecessor {
+	follow := func(f *queue.Future) {
+		if f != nil && f != done && !succeeded(f) { // a task may name its data twice
+			before = append(before, Predecessor{f, a.Passes})
+		}
+	}
+	if follow(h.writer); !a.Writes {
+		if len(h.readers) == cap(h.readers) {
+			h.readers = slices.DeleteFunc(h.readers, g.IsSettled)
+			h.readers = slices.Grow(h.readers, max(len(h.readers), 4))
+		}
+		h.readers = append(h.readers, done)
+		return before
+	}
+	for _, reader := range h.readers {
+		follow(reader)
+	}
+	clear(h.readers)
+	h.writer, h.readers = done, h.readers[:0]
+	return before
 }
 
 func succeeded(f *queue.Future) bool {
@@ -74,56 +118,10 @@ func succeeded(f *queue.Future) bool {
 	return done && err == nil
 }
 
-func (g *Graph) datum(key any) *datum {
-	d := g.data[key]
-	if d == nil {
-		if g.data == nil {
-			g.data = map[any]*datum{}
-		}
-		d = new(datum)
-		g.data[key] = d
+// isSettled reports whether a history has nothing left to tell a later task.
+func (g *Graph) isSettled(h *history) bool {
+	for len(h.readers) > 0 && g.IsSettled(h.readers[0]) {
+		h.readers[0], h.readers = nil, h.readers[1:]
 	}
-	return d
-}
-
-// Succeed forgets a task. One that failed stays, for later tasks to inherit its error.
-func (g *Graph) Succeed(ticket *Ticket) {
-	if len(ticket.places) == 0 {
-		return
-	}
-	g.mu.Lock("dependences")
-	defer g.mu.Unlock()
-	for _, p := range ticket.places {
-		d := p.datum
-		if d.epoch != p.epoch {
-			continue
-		}
-		if p.wrote {
-			d.writer = nil
-		} else {
-			d.reading--
-		}
-		if d.writer == nil && d.reading == 0 && g.data[p.key] == d {
-			delete(g.data, p.key)
-		}
-	}
-}
-
-// Prune forgets the keys whose tasks have all ended in a way that settled accepts.
-func (g *Graph) Prune(settled func(*queue.Future) bool) {
-	unsettled := func(f *queue.Future) bool { return f != nil && !settled(f) }
-	g.mu.Lock("dependences")
-	defer g.mu.Unlock()
-	for key, d := range g.data {
-		if !unsettled(d.writer) && !slices.ContainsFunc(d.readers, unsettled) {
-			delete(g.data, key)
-		}
-	}
-}
-
-// Len returns the number of keys that the graph remembers.
-func (g *Graph) Len() int {
-	g.mu.Lock("dependences")
-	defer g.mu.Unlock()
-	return len(g.data)
+	return len(h.readers) == 0 && (h.writer == nil || g.IsSettled(h.writer))
 }

@@ -1,0 +1,147 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"runtime"
+	"sync/atomic"
+
+	"github.com/ferry/ferry/queue"
+)
+
+// ErrQueueFull is the refusal of a task that may not wait for room.
+var ErrQueueFull = errors.New("the queue is full")
+
+// A bound gives each submitted task a slot, and makes a submitter wait when there is none. A nil bound has no limit.
+type bound struct {
+	runtime *Runtime
+	limit   int64
+	taken   atomic.Int64
+	changed signal        // a task has ended, or given its slot back
+	line    chan struct{} // lets one submitter at a time listen to that
+	waits   atomic.Uint64
+}
+
+func newBound(rt *Runtime, limit int) *bound {
+	if limit == 0 {
+		return nil
+	}
+	return &bound{runtime: rt, limit: int64(limit), line: make(chan struct{}, 1)}
+}
+
+func (b *bound) tryTake() bool {
+	for taken := b.taken.Load(); taken < b.limit; taken = b.taken.Load() {
+		if b.taken.CompareAndSwap(taken, taken+1) {
+			return true
+		}
+	}
+	return false
+}
+
+// take applies the back-pressure. Unless it may wait, it refuses at the bound.
+func (b *bound) take(ctx context.Context, mayWait bool) error {
+	if b == nil || b.tryTake() {
+		return nil
+	} else if !mayWait {
+		return ErrQueueFull
+	}
+	b.waits.Add(1)
+	patience := patienceOf(ctx)
+	if patience == waitsForRoom {
+		select {
+		case b.line <- struct{}{}:
+			defer func() { <-b.line }()
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	for {
+		changed := b.changed.next()
+		if b.tryTake() {
+			return nil
+		} else if patience == neverWaits || patience == waitsForDevices && !b.runtime.isBusy() {
+			b.taken.Add(1)
+			return nil
+		} else if err := await(ctx, changed); err != nil {
+			return err
+		}
+	}
+}
+
+// leave is told of each task that ends.
+func (b *bound) leave(hasSlot bool) {
+	if b != nil && hasSlot {
+		b.giveBack()
+	} else if b != nil {
+		b.changed.raise()
+	}
+}
+
+func (b *bound) giveBack() {
+	b.taken.Add(-1)
+	b.changed.raise()
+}
+
+// A patience says how long a submitter waits for room. One that is inside a task may be what all the
+// queued tasks are waiting for, and so it goes beyond the bound where waiting might never end.
+type patience uint8
+
+const (
+	waitsForRoom    patience = iota
+	waitsForDevices          // while they have work, each end of which makes room
+	neverWaits               // it takes up a stream or one of the Executor's workers, which that work may need
+)
+
+// The program's function may submit with the context that it is given, on any goroutine, or on
+// its own goroutine with any context. So both the context and the stack say that it is inside.
+type (
+	insideKey struct{}
+	inside    struct {
+		patience patience
+		done     *queue.Future
+	}
+)
+
+func (b *bound) callInside(t *Task, f func(context.Context) error) error {
+	switch {
+	case b == nil || t.isBlocking && len(t.accesses) == 0: // no task can be waiting for it
+		return f(t.ctx)
+	case t.isBlocking || !b.runtime.hasProgramsExecutor:
+		return callPatiently(context.WithValue(t.ctx, insideKey{}, inside{waitsForDevices, t.done}), f)
+	}
+	return callOnWorker(context.WithValue(t.ctx, insideKey{}, inside{neverWaits, t.done}), f)
+}
+
+//go:noinline
+func callPatiently(ctx context.Context, f func(context.Context) error) error { return f(ctx) }
+
+//go:noinline
+func callOnWorker(ctx context.Context, f func(context.Context) error) error { return f(ctx) }
+
+//go:noinline
+func callKernel(team *Team, run func(*Team) error) error { return run(team) }
+
+var patienceBeneath = map[uintptr]patience{
+	reflect.ValueOf(callPatiently).Pointer(): waitsForDevices,
+	reflect.ValueOf(callOnWorker).Pointer():  neverWaits,
+	reflect.ValueOf(callKernel).Pointer():    neverWaits,
+}
+
+func patienceOf(ctx context.Context) (least patience) {
+	if in, ok := ctx.Value(insideKey{}).(inside); ok {
+		if done, _ := in.done.Poll(); !done {
+			least = in.patience
+		}
+	}
+	var returns [64]uintptr
+	for skip, n := 0, len(returns); n == len(returns); skip += n {
+		n = runtime.Callers(skip, returns[:])
+		for _, pc := range returns[:n] {
+			if f := runtime.FuncForPC(pc - 1); f != nil {
+				least = max(least, patienceBeneath[f.Entry()])
+			}
+		}
+	}
+	return least
+}
