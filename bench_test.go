@@ -86,3 +86,37 @@ func runChains(b *testing.B, tasks int, heldBack bool) (allocated, live uint64) 
 	require.NoError(b, rt.Close())
 	return allocated - allocatedBefore, live - min(live, liveBefore)
 }
+
+func BenchmarkRegionOverARegisteredTree(b *testing.B) {
+	for _, depth := range []int{1, 17} {
+		b.Run(fmt.Sprint("nodes=", 1<<depth-1), func(b *testing.B) {
+			rt, root := open(b, nil), grow(depth)
+			h, err := RegisterPointer(rt, root)
+			require.NoError(b, err)
+			d, op := rt.Device(0), Target(with(func(root *branch) { root.Value++ }), h.ReadWrite())
+			run(b, d, Prefetch(h))
+			b.ReportAllocs()
+			for b.Loop() {
+				if err := d.Run(b.Context(), op); err != nil {
+					b.Fatal(err)
+				}
+			}
+			run(b, d, Unregister(h))
+			require.Equal(b, b.N+1, root.Value)
+		})
+	}
+}
+
+// Each task writes one of 16 registered values, and reads three.
+func BenchmarkTasksOverRegisteredData(b *testing.B) {
+	rt, ctx, handles := open(b, &Options{MaxQueued: 4096}), b.Context(), make([]*Handle, 16)
+	for i := range handles {
+		handles[i] = registered(b, rt, []int{1})
+	}
+	d := rt.Device(0)
+	b.ReportAllocs()
+	for i := 0; b.Loop(); i++ {
+		d.Submit(ctx, Target(addFirsts, handles[i%16].ReadWrite(), handles[(i+7)%16].Read(), handles[(i+8)%16].Read(), handles[(i+9)%16].Read()))
+	}
+	require.NoError(b, rt.Wait(ctx))
+}

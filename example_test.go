@@ -3,6 +3,7 @@ package ferry_test
 import (
 	"context"
 	"errors"
+	"expvar"
 	"fmt"
 	"log"
 
@@ -138,4 +139,45 @@ func ExampleError() {
 	}
 	check(rt.Close())
 	// Output: update 2 x true
+}
+
+func ExampleRegister() {
+	rt, err := ferry.Open(nil)
+	check(err)
+	ctx, x := context.Background(), []int{1, 2, 3}
+	h, err := ferry.Register(rt, x)
+	check(err)
+
+	for _, dev := range rt.Devices() { // each waits for the one before, and takes the data from its device
+		dev.Submit(ctx, ferry.Target(double, h.ReadWrite()))
+	}
+	check(rt.Run(ctx, ferry.Acquire(func(context.Context) error {
+		fmt.Println(x)
+		return nil
+	}, h.Read())))
+	fmt.Println(h.ValidOn())
+	check(rt.Close())
+	// Output:
+	// [16 32 48]
+	// true [3]
+}
+
+func ExampleRuntime_Stats() {
+	ended := expvar.NewMap("ferry.ended")
+	rt, err := ferry.Open(&ferry.Options{Observe: func(e ferry.Event) {
+		if !e.Ended.IsZero() {
+			ended.Add(e.Name, 1)
+		}
+	}})
+	check(err)
+	// A server with expvar.Handler now shows both under /debug/vars.
+	expvar.Publish("ferry", expvar.Func(func() any { return rt.Stats() }))
+
+	check(rt.Run(context.Background(), ferry.Target(double, ferry.Slice(ferry.ToFrom, []int{1, 2, 3}))))
+	fmt.Println(ended)
+	fmt.Println(expvar.Get("ferry").String()[:75])
+	check(rt.Close())
+	// Output:
+	// {"double": 1}
+	// {"Unfinished":0,"SubmitWaits":0,"Devices":[{"Launches":1,"UploadedBytes":24
 }
