@@ -2,7 +2,7 @@ package main
 
 import (
 	"errors"
-	"fmt"
+	"slices"
 
 	"gonum.org/v1/gonum/blas"
 	"gonum.org/v1/gonum/blas/blas64"
@@ -14,93 +14,19 @@ import (
 // tileSize is the number of rows and of columns in a tile.
 const tileSize = 96
 
-// A tile is one square of the matrix's lower triangle. Dependences are given on
-// its elements for the host's copy, and on copies[d] for that of device d.
-type tile struct {
-	elements []float64
-	copies   []byte
-	name     string
-}
-
-// A step is an operation with its device and its dependences.
-type step struct {
-	device *ferry.Device
-	op     ferry.Op
-	after  []ferry.Dependence
-}
-
-// A plan lists a factorization's steps in a sequential order. Each device owns
-// some rows of tiles. Transfers are steps of their own, so they overlap kernels.
-type plan struct {
-	devices []*ferry.Device
-	tiles   [][]*tile
-	steps   []step
-}
-
-func planCholesky(devices []*ferry.Device, tiles [][]*tile) []step {
-	p := &plan{devices: devices, tiles: tiles}
-	for i, row := range tiles {
-		for j, t := range row {
-			t.copies, t.name = make([]byte, len(devices)), fmt.Sprintf("tile[%d][%d]", i, j)
-			p.send(t, p.owner(i))
-		}
-	}
+// cholesky lists a factorization's tasks in a sequential order. Their maps are all that ferry needs to
+// order them, place them and move the tiles. Those on the critical path have the higher priority.
+func cholesky(tiles [][]*ferry.Handle) (tasks []ferry.Op) {
 	for k := range tiles {
-		p.compute(potrf, k, k)
-		p.publish(k, k)
+		tasks = append(tasks, ferry.Target(potrf, tiles[k][k].ReadWrite()).Priority(2))
 		for i := k + 1; i < len(tiles); i++ {
-			p.compute(trsm, i, k, tiles[k][k])
-			p.publish(i, k)
-		}
-		for i := k + 1; i < len(tiles); i++ {
+			tasks = append(tasks, ferry.Target(trsm, tiles[i][k].ReadWrite(), tiles[k][k].Read()).Priority(1))
 			for j := k + 1; j <= i; j++ {
-				p.compute(gemm, i, j, tiles[i][k], tiles[j][k])
+				tasks = append(tasks, ferry.Target(gemm, tiles[i][j].ReadWrite(), tiles[i][k].Read(), tiles[j][k].Read()))
 			}
 		}
-		for i := k; i < len(tiles); i++ {
-			p.drop(tiles[i][k])
-		}
 	}
-	return p.steps
-}
-
-func (p *plan) owner(row int) int { return row % len(p.devices) }
-
-func (p *plan) add(device int, op ferry.Op, after ...ferry.Dependence) {
-	p.steps = append(p.steps, step{p.devices[device], op, after})
-}
-
-func (t *tile) as(mapType ferry.MapType) ferry.Map {
-	return ferry.Slice(mapType, t.elements).Named(t.name)
-}
-
-func (p *plan) send(t *tile, device int) {
-	p.add(device, ferry.Enter(t.as(ferry.To)), ferry.In(&t.elements[0]), ferry.Out(&t.copies[device]))
-}
-
-// compute runs a kernel on the device that owns tile (i, j), which it changes.
-func (p *plan) compute(kernel *ferry.Kernel, i, j int, inputs ...*tile) {
-	device, output := p.owner(i), p.tiles[i][j]
-	args, after := []ferry.Map{output.as(ferry.Present)}, []ferry.Dependence{ferry.InOut(&output.copies[device])}
-	for _, input := range inputs {
-		args, after = append(args, input.as(ferry.Present)), append(after, ferry.In(&input.copies[device]))
-	}
-	p.add(device, ferry.Target(kernel, args...), after...)
-}
-
-// publish brings a finished tile to the host, and on to the owners of the rows below.
-func (p *plan) publish(i, j int) {
-	t, owner := p.tiles[i][j], p.owner(i)
-	p.add(owner, ferry.Update(t.as(ferry.From)), ferry.In(&t.copies[owner]), ferry.Out(&t.elements[0]))
-	for row := i + 1; row < min(i+len(p.devices), len(p.tiles)); row++ {
-		p.send(t, p.owner(row))
-	}
-}
-
-func (p *plan) drop(t *tile) {
-	for device := range p.devices {
-		p.add(device, ferry.Exit(t.as(ferry.Release)), ferry.Out(&t.copies[device]))
-	}
+	return append(tasks, ferry.Unregister(slices.Concat(tiles...)...))
 }
 
 func tileArg(team *ferry.Team, i int) blas64.General {

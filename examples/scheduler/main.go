@@ -33,8 +33,8 @@ func main() {
 }
 
 // factorize returns the tiles of a's Cholesky factor. Only its caller waits: the
-// workers submit the steps, run them, and hear of their ends through callbacks.
-func factorize(pool *workers, drivers []devices.Driver, a *mat.SymDense) (_ [][]*tile, err error) {
+// workers submit the tasks, run them, and hear of their ends through callbacks.
+func factorize(pool *workers, drivers []devices.Driver, a *mat.SymDense) (_ [][][]float64, err error) {
 	rt, err := ferry.Open(&ferry.Options{Drivers: drivers, Executor: pool.spawn, MaxQueued: 64})
 	if err != nil {
 		return nil, err
@@ -42,24 +42,35 @@ func factorize(pool *workers, drivers []devices.Driver, a *mat.SymDense) (_ [][]
 	defer func() { err = errors.Join(err, rt.Close()) }()
 
 	tiles := cutIntoTiles(a)
-	f := &feeder{pool: pool, steps: planCholesky(rt.Devices(), tiles), result: make(chan error, 1)}
+	handles := make([][]*ferry.Handle, len(tiles))
+	for i, row := range tiles {
+		for _, tile := range row {
+			h, err := ferry.Register(rt, tile)
+			if err != nil {
+				return nil, err
+			}
+			handles[i] = append(handles[i], h)
+		}
+	}
+	f := &feeder{pool: pool, rt: rt, tasks: cholesky(handles), result: make(chan error, 1)}
 	pool.spawn(f.feed)
 	return tiles, <-f.result
 }
 
-// A feeder submits steps until ferry's queue is full. Then it gives its worker
-// up, and is spawned again when its oldest step has ended.
+// A feeder submits tasks until ferry's queue is full. Then it gives its worker
+// up, and is spawned again when its oldest task has ended.
 type feeder struct {
 	pool      *workers
-	steps     []step
+	rt        *ferry.Runtime
+	tasks     []ferry.Op
 	submitted []*ferry.Future
 	oldest    int
 	result    chan error
 }
 
 func (f *feeder) feed() {
-	for _, s := range f.steps[len(f.submitted):] {
-		future, err := s.device.TrySubmit(context.Background(), s.op, s.after...)
+	for _, task := range f.tasks[len(f.submitted):] {
+		future, err := f.rt.TrySubmit(context.Background(), task)
 		if errors.Is(err, ferry.ErrQueueFull) {
 			f.oldest++
 			f.submitted[f.oldest-1].OnDone(func(error) { f.pool.spawn(f.feed) })
@@ -88,13 +99,14 @@ func randomMatrix(n int) *mat.SymDense {
 	return a
 }
 
-func cutIntoTiles(a *mat.SymDense) [][]*tile {
-	tiles := make([][]*tile, a.SymmetricDim()/tileSize)
+// cutIntoTiles returns the squares of the lower triangle.
+func cutIntoTiles(a *mat.SymDense) [][][]float64 {
+	tiles := make([][][]float64, a.SymmetricDim()/tileSize)
 	for i := range tiles {
 		for j := range i + 1 {
-			t := &tile{elements: make([]float64, tileSize*tileSize)}
-			for e := range t.elements {
-				t.elements[e] = a.At(i*tileSize+e/tileSize, j*tileSize+e%tileSize)
+			t := make([]float64, tileSize*tileSize)
+			for e := range t {
+				t[e] = a.At(i*tileSize+e/tileSize, j*tileSize+e%tileSize)
 			}
 			tiles[i] = append(tiles[i], t)
 		}
@@ -102,7 +114,7 @@ func cutIntoTiles(a *mat.SymDense) [][]*tile {
 	return tiles
 }
 
-func verify(a *mat.SymDense, tiles [][]*tile) error {
+func verify(a *mat.SymDense, tiles [][][]float64) error {
 	var reference mat.Cholesky
 	if !reference.Factorize(a) {
 		return errNotPositiveDefinite
@@ -111,7 +123,7 @@ func verify(a *mat.SymDense, tiles [][]*tile) error {
 	reference.LTo(&want)
 	for i := range a.SymmetricDim() {
 		for j := range i + 1 {
-			got := tiles[i/tileSize][j/tileSize].elements[i%tileSize*tileSize+j%tileSize]
+			got := tiles[i/tileSize][j/tileSize][i%tileSize*tileSize+j%tileSize]
 			if !(math.Abs(got-want.At(i, j)) < 1e-10) { // NaN fails too
 				return fmt.Errorf("element (%d, %d) is %g, and gonum has %g", i, j, got, want.At(i, j))
 			}
