@@ -1,4 +1,4 @@
-// Command bench measures ferry under contention, beside LLVM's runtime and tables with locks.
+// Command bench measures ferry under contention, beside LLVM's runtime, StarPU and tables with locks.
 package main
 
 import (
@@ -56,7 +56,7 @@ func newCommand() *cobra.Command {
 	var o options
 	command := &cobra.Command{
 		Use:  "bench",
-		Long: "Measure ferry under contention, beside LLVM's runtime and tables with locks.\n\nOne operation of each workload is:\n" + listWorkloads(),
+		Long: "Measure ferry under contention, beside LLVM's runtime, StarPU and tables with locks.\n\nOne operation of each workload is:\n" + listWorkloads(),
 		Example: "  bench --html report.html\n  bench --workloads churn,table-churn --threads 1,8,64 --bytes 4KiB-1MiB --shared 0.25\n" +
 			"  bench --benchstat --runs 10 > new.txt",
 		Args: cobra.NoArgs, SilenceErrors: true, SilenceUsage: true,

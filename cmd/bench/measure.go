@@ -18,7 +18,7 @@ import (
 	"github.com/ferry/ferry/internal/launcher/library"
 )
 
-//go:embed openmp nullgpu
+//go:embed openmp nullgpu starpu
 var sources embed.FS
 
 // A side is a runtime or a table, with the command that runs a workload on it.
@@ -61,7 +61,15 @@ func (o *options) measure(command *cobra.Command) (*report, error) {
 	defer func() { _ = os.RemoveAll(scratch) }()
 
 	r := &report{Header: header, Date: time.Now().UTC().Format(time.DateOnly), Processor: processorName(), Processors: runtime.NumCPU()}
-	var runtimes []side
+	if err := os.CopyFS(scratch, sources); err != nil {
+		return nil, err
+	}
+	var runtimes, schedulers []side
+	if slices.ContainsFunc(chosen, func(w workload) bool { return w.isGraph() }) {
+		if schedulers, err = starPUSides(scratch); err != nil {
+			r.Notes = append(r.Notes, fmt.Sprint("StarPU is left out: ", err))
+		}
+	}
 	if slices.ContainsFunc(chosen, func(w workload) bool { return w.isOpenMP() }) {
 		switch runtimes, err = o.openMPSides(scratch); {
 		case err != nil && o.nullGPU && len(runtimes) == 0:
@@ -78,7 +86,9 @@ func (o *options) measure(command *cobra.Command) (*report, error) {
 	defer func() { _ = bar.Finish() }()
 	for _, w := range chosen {
 		sides := runtimes
-		if !w.isOpenMP() {
+		if w.isGraph() {
+			sides = append(goSides(&w), schedulers...)
+		} else if !w.isOpenMP() {
 			sides = goSides(&w)
 		}
 		bar.Describe(fmt.Sprintf("%-13s", w.Name))
@@ -137,9 +147,6 @@ func (o *options) compare(w workload, sides []side, progress func()) (r result, 
 // openMPSides returns the runtimes that can be measured, and why any cannot.
 func (o *options) openMPSides(scratch string) ([]side, error) {
 	program := o.program
-	if err := os.CopyFS(scratch, sources); err != nil {
-		return nil, err
-	}
 	dir, err := library.Dir()
 	if err == nil && program == "" {
 		program, err = o.compile(scratch, dir)

@@ -19,10 +19,17 @@ const workerWord = "as-worker"
 
 func goSides(w *workload) (sides []side) {
 	self, _ := os.Executable()
+	names := []string{ours}
+	if w.isGraph() {
+		names = append(names, placed, goroutines)
+	}
 	for _, t := range tables {
-		if t.name == ours || !w.isAPI() {
-			sides = append(sides, side{t.name, []string{self, workerWord, t.name}, nil})
+		if t.name != ours && !w.isAPI() && !w.isGraph() {
+			names = append(names, t.name)
 		}
+	}
+	for _, name := range names {
+		sides = append(sides, side{name, []string{self, workerWord, name}, nil})
 	}
 	return sides
 }
@@ -30,10 +37,10 @@ func goSides(w *workload) (sides []side) {
 // A goWorkload is prepared, and can run on any number of threads.
 type goWorkload struct {
 	run     func(*thread)
-	retries func() uint64 // nil for a table with locks
+	retries func() uint64 // nil but on ferry
 }
 
-// serve is the Go twin of openmp/harness.h.
+// serve is the Go twin of openmp/sampling.h.
 func serve(args []string) {
 	var side, name string
 	var s shape
@@ -44,6 +51,10 @@ func serve(args []string) {
 	switch name {
 	case "api", "api-present":
 		w = apiWorkload(s, device, name == "api-present")
+	case "graph-stencil":
+		w = graphWorkload(side, stencil(), device)
+	case "graph-tree":
+		w = graphWorkload(side, binaryTree(), device)
 	default:
 		w = tableWorkload(side, name, s)
 	}

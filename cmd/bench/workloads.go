@@ -25,6 +25,7 @@ var (
 	usual  = shape{10_000, 512, 512, 0}
 	varied = shape{10_000, 8, 2048, 0}
 	small  = shape{0, 8 << 10, 8 << 10, 0}
+	word   = shape{0, 8, 8, 0}
 	large  = shape{200_000, 32, 32, 0}
 )
 
@@ -61,13 +62,18 @@ var workloads = []workload{
 	{"table-lookup", "a lookup by interior pointer", large, false},
 	{"api", "Device.Run of a Go kernel over one present and one new slice", usual, false},
 	{"api-present", "Device.Run of a Go kernel over two present slices", usual, false},
+	{"graph-stencil", "1,000 empty tasks in 50 steps, each of which writes a cell and reads three of the step before", word, false},
+	{"graph-tree", "1,000 empty tasks in a binary tree, each of which writes a cell and reads those of its children", word, false},
 }
 
 // The names of groups of workloads.
 const everyWorkload, everyShape = "all", "shapes"
 
-func (w *workload) isAPI() bool    { return strings.HasPrefix(w.Name, "api") }
-func (w *workload) isOpenMP() bool { return !w.isAPI() && !strings.HasPrefix(w.Name, "table-") }
+func (w *workload) isAPI() bool   { return strings.HasPrefix(w.Name, "api") }
+func (w *workload) isGraph() bool { return strings.HasPrefix(w.Name, "graph-") }
+func (w *workload) isOpenMP() bool {
+	return !w.isAPI() && !w.isGraph() && !strings.HasPrefix(w.Name, "table-")
+}
 
 func (w *workload) answersTo(name string) bool {
 	return name == w.Name || name == everyWorkload || name == everyShape && w.isShape
