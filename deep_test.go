@@ -315,3 +315,16 @@ func TestDeepCopyKeepsAZoneAliveWhileItIsMapped(t *testing.T) {
 		return zone.Value() == nil
 	}, time.Minute, time.Millisecond)
 }
+
+func TestAResidentPointerIsAttachedAgainOnlyIfTheHostsHasChanged(t *testing.T) {
+	type pair struct{ Now, Next []int }
+	d, p := open(t, nil).Device(0), &pair{[]int{1}, []int{2}}
+	swap := func() (now int) {
+		run(t, d, Target(with(func(p *pair) { now, p.Now, p.Next = p.Now[0], p.Next, p.Now }), Pointer(To, p)))
+		return now
+	}
+	run(t, d, Enter(Pointer(To, p)))
+	assert.Equal(t, []int{1, 2}, []int{swap(), swap()}, "what a kernel has stored stays")
+	p.Now, p.Next = p.Next, p.Now
+	assert.Equal(t, 2, swap())
+}

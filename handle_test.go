@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -203,6 +204,14 @@ func TestADeepStructureIsWalkedOnlyWhenTheHostHasWrittenIt(t *testing.T) {
 	}, h.ReadWrite()), step, Unregister(h))
 	assert.Equal(t, []int{5, 37, 33}, []int{tree.Root.Left.Left.Value, tree.Root.Value, left.Value})
 	assert.EqualValues(t, 2, walks.Load())
+}
+
+func TestARegisteredTimeKeepsItsZone(t *testing.T) {
+	rt, noon := open(t, nil), []time.Time{time.Date(2020, 1, 1, 12, 0, 0, 0, time.FixedZone("east", 3600))}
+	h, other := registered(t, rt, noon), registered(t, rt, slices.Clone(noon))
+	run(t, rt.Device(0), Target(with(func(times []time.Time) { times[0] = times[0].Add(time.Duration(times[0].Hour()) * time.Minute) }), h.ReadWrite()))
+	run(t, rt.Device(0), Unregister(h, other))
+	assert.Equal(t, "12:12 east", noon[0].Format("15:04 MST"))
 }
 
 func TestAStructureThatTheHostHasBrokenCanBeMended(t *testing.T) {

@@ -87,9 +87,7 @@ func Open(options *Options) (*Runtime, error) {
 			return nil, fmt.Errorf("ferry: %s cannot use unified memory", info.Name)
 		}
 	}
-	if len(o.Budgets) == 0 {
-		o.Budgets = make([]uint64, len(o.Drivers))
-	} else if len(o.Budgets) != len(o.Drivers) {
+	if len(o.Budgets) > 0 && len(o.Budgets) != len(o.Drivers) {
 		return nil, fmt.Errorf("ferry: there are %d Budgets for %d devices", len(o.Budgets), len(o.Drivers))
 	}
 	return (*Runtime)(engine.Open(&engine.Options{

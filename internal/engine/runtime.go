@@ -27,7 +27,7 @@ type Options struct {
 	Mappers                  map[reflect.Type]deep.Mapper
 	Executor                 func(work func())
 	MaxQueued                int
-	Budgets                  []uint64 // one for each driver
+	Budgets                  []uint64
 	Place                    func(ctx context.Context, name string, candidates []Candidate) int
 	Observe                  func(Event)
 	Logger                   *slog.Logger
@@ -65,12 +65,13 @@ func Open(o *Options) *Runtime {
 	rt.registry.handles = probe.NewRegistry[devices.Addr, *Handle]("handles")
 	rt.close = sync.OnceValue(rt.shutdown)
 
-	system := actors.NewSystem(rt.options.Executor)
+	system, budgets := actors.NewSystem(rt.options.Executor), make([]uint64, len(o.Drivers))
+	copy(budgets, o.Budgets)
 	for number, driver := range o.Drivers {
 		if rt.observers.checker != nil {
 			driver = rt.observers.checker.Strict(driver)
 		}
-		d := newDevice(rt, offload.NewDevice(system, driver, number), o.Budgets[number])
+		d := newDevice(rt, offload.NewDevice(system, driver, number), budgets[number])
 		rt.devices, rt.memories = append(rt.devices, d), append(rt.memories, d.memory)
 	}
 	return rt

@@ -17,6 +17,7 @@ type Packing struct {
 	covers []cover
 	runs   []run
 	links  []link
+	kept   map[unsafe.Pointer]struct{} // as in a Walk
 }
 
 // A cover is some pieces that overlap, or one that overlaps no other.
@@ -45,7 +46,7 @@ const packedAlign = 16
 
 // Pack lays out what has been followed.
 func (w *Walk) Pack() *Packing {
-	p := new(Packing)
+	p := &Packing{kept: w.kept}
 	slices.SortFunc(w.pieces, func(a, b piece) int { return cmp.Compare(a.span.Begin, b.span.Begin) })
 	for i := range w.pieces {
 		p.add(&w.pieces[i])
@@ -54,8 +55,8 @@ func (w *Walk) Pack() *Packing {
 	for _, h := range w.headers {
 		l := link{words: h.slot.Size() / shadow.WordSize, length: uint64(h.length)}
 		l.offset, _ = p.Offset(h.slot.Begin)
-		if l.pointee, l.isWithin = p.Offset(h.pointee); !l.isWithin {
-			l.pointee = uint64(h.pointee)
+		if l.pointee, l.isWithin = p.Offset(h.pointee); !l.isWithin || h.length == 0 {
+			l.pointee, l.isWithin = uint64(h.pointee), false
 		}
 		p.links = append(p.links, l)
 	}
