@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"reflect"
 	"runtime"
 	"runtime/pprof"
 	"strings"
@@ -102,7 +103,8 @@ func ownLabels() string {
 	_ = pprof.Lookup("goroutine").WriteTo(&profile, 1)
 	for record := range strings.SplitSeq(profile.String(), "\n\n") {
 		if _, rest, hasLabels := strings.Cut(record, "# labels: "); hasLabels && strings.Contains(record, "ferry.ownLabels") {
-			return rest[:strings.Index(rest, "\n")]
+			labels, _, _ := strings.Cut(rest, "\n")
+			return labels
 		}
 	}
 	return ""
@@ -113,15 +115,16 @@ func TestWorkRunsUnderTheLabelsOfItsOwnContext(t *testing.T) {
 	rt := open(t, &Options{Executor: executor.queue})
 	defer executor.release()
 	var seen []string
-	note := func() error { seen = append(seen, ownLabels()); return nil }
-	kernel := Target(Func("note", func(*Team) error { return note() }))
+	note := func() { seen = append(seen, ownLabels()) }
+	kernel := Target(Func("note", func(*Team) error { note(); return nil }))
 	labelled := pprof.WithLabels(t.Context(), pprof.Labels("job", "a"))
 	pprof.Do(t.Context(), pprof.Labels("worker", "1"), func(context.Context) {
-		for _, op := range []Op{kernel, Call(func(context.Context) error { return note() })} {
+		for _, op := range []Op{kernel, Call(func(context.Context) error { note(); return nil })} {
 			for _, ctx := range []context.Context{labelled, t.Context()} {
 				rt.Submit(ctx, op)
 				executor.drain()
-				assert.NoError(t, errors.Join(rt.Device(0).Run(ctx, op), note()))
+				assert.NoError(t, rt.Device(0).Run(ctx, op))
+				note()
 			}
 		}
 	})
@@ -232,7 +235,7 @@ func TestAnOperationCanSubmitAtTheBound(t *testing.T) {
 			for range 10 {
 				rt.Submit(ctx, Target(increment, Slice(ToFrom, x)), InOut(&x[0]))
 			}
-			return nil
+			return ctx.Err()
 		}
 		for _, op := range []Op{
 			Call(submit),
@@ -251,6 +254,24 @@ func TestAnOperationCanSubmitAtTheBound(t *testing.T) {
 		require.NoError(t, rt.Close())
 		assert.Equal(t, 80, x[0])
 	}
+}
+
+func TestAChainOfCallsDoesNotPileUpContexts(t *testing.T) {
+	rt, links := open(t, &Options{MaxQueued: 1}), []weak.Pointer[byte]{}
+	var next Op
+	last := make(chan context.Context, 1)
+	next = Call(func(ctx context.Context) error {
+		if len(links) == 5 {
+			last <- ctx
+		} else {
+			links = append(links, weak.Make((*byte)(reflect.ValueOf(ctx).UnsafePointer())))
+			rt.Submit(ctx, next)
+		}
+		return nil
+	})
+	rt.Submit(t.Context(), next)
+	defer runtime.KeepAlive(<-last)
+	requireCollected(t, links)
 }
 
 func TestABodyThatSubmitsIsStillHeldBackByBusyDevices(t *testing.T) {

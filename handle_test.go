@@ -87,6 +87,21 @@ func TestCloseBringsRegisteredDataHome(t *testing.T) {
 	}
 }
 
+func TestOneOperationCanNameVeryManyHandles(t *testing.T) {
+	x := make([]int, 20_000)
+	rt := open(t, &Options{Budgets: []uint64{0, uint64(8 * len(x)), 0, 0}})
+	var handles []*Handle
+	for i := range x {
+		handles = append(handles, registered(t, rt, x[i:i+1]))
+	}
+	twice := slices.Concat(handles, handles)
+	run(t, rt.Device(1), Prefetch(twice...), Target(increment, handles[len(x)-1].ReadWrite()))
+	assert.EqualValues(t, 8*len(x), rt.Device(1).Stats().UploadedBytes)
+	require.NoError(t, rt.Run(t.Context(), Unregister(twice...)))
+	assert.Equal(t, 1, x[len(x)-1])
+	requireEmpty(t, rt.Device(1))
+}
+
 func TestReadersJoinATransferThatIsOnItsWay(t *testing.T) {
 	gate := fakedevice.NewGate(fakedevice.Step.IsTransfer)
 	driver := &fakedevice.Driver{Before: gate.Before}

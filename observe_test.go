@@ -62,3 +62,20 @@ func TestTheCheckPassesADeepCopy(t *testing.T) {
 	require.NoError(t, rt.Close())
 	assert.Contains(t, check.String(), "findings: 0, notes: 0")
 }
+
+func TestTheCheckPassesHandlesAndBuffersOnAnyDevice(t *testing.T) {
+	var check, profile strings.Builder
+	rt := open(t, &Options{Check: &check, Profile: &profile, Budgets: []uint64{0, 2 * tileBytes, 0, 0}})
+	tiles, h := registerTiles(t, rt, 3)
+	tree, err := RegisterPointer(rt, grow(3))
+	require.NoError(t, err)
+	for _, d := range rt.Devices() {
+		buffer, err := NewBuffer[int](d, 1)
+		require.NoError(t, err)
+		run(t, d, Target(with(func(x []int) { clear(x) }), h[0].Write()), Target(increment, h[1].ReadWrite(), h[0].Read()), Target(increment, h[2].ReadWrite()),
+			Target(with(func(b *branch) { b.Left.Value++ }), tree.ReadWrite()), Target(with(func(x []int) { x[0] = 1 }), buffer.Arg()), Free(buffer))
+	}
+	require.NoError(t, rt.Close())
+	assert.Contains(t, check.String(), "findings: 0, notes: 0")
+	assert.Equal(t, 4, tiles[1][0])
+}

@@ -64,8 +64,8 @@ type Event struct {
 	Name    string          // from Op.Named, or else that of its kernel or its kind
 	Device  int
 
-	// It waits for its dependences until it is Ready, and then for a stream, for memory and
-	// for its registered data until it has Started. One that is skipped never starts.
+	// It waits for its dependences until it is Ready, and then for a stream until it has Started.
+	// A Target also waits there for memory and for its registered data. One that is skipped never starts.
 	Submitted, Ready, Started, Ended time.Time
 	Err                              error
 }

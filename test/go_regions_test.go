@@ -4,6 +4,7 @@ package test
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -244,6 +245,7 @@ func runRegionsOnGPUs(t *testing.T, image *ferry.Image) {
 	rt := openRuntime(t, &ferry.Options{Drivers: append(drivers, host.New(0))})
 	runRegions(t, rt.Device(0), image)
 	runRegions(t, rt.Device(1), image)
+	passHandlesAround(t, rt, image)
 	target := func(name string) ferry.Op {
 		return ferry.Target(image.Kernel(name), ferry.Slice(ferry.ToFrom, []int32{0, 0}))
 	}
@@ -253,4 +255,28 @@ func runRegionsOnGPUs(t *testing.T, image *ferry.Image) {
 	assert.ErrorContains(t, rt.Device(0).Run(t.Context(), target("saxpy")), "takes 4 arguments, and was given 1")
 	assert.ErrorContains(t, rt.Device(2).Run(t.Context(), target("shape")), "and Simulated GPU is sm_75")
 	assert.Regexp(t, `host device 0 can run none of the code for \[sm_.0 sm_.0\]: it needs x86-64 code`, rt.Device(3).Run(t.Context(), target("shape")))
+}
+
+// passHandlesAround takes registered data through two GPUs, a third that cannot run the kernel, and a host device.
+func passHandlesAround(t *testing.T, rt *ferry.Runtime, image *ferry.Image) {
+	const n = 100_003
+	x, y := slices.Repeat([]float32{3}, n), slices.Repeat([]float32{1}, n)
+	inX, errX := ferry.Register(rt, x)
+	inY, errY := ferry.Register(rt, y)
+	require.NoError(t, errors.Join(errX, errY))
+	saxpy := ferry.Target(image.Kernel("saxpy"), ferry.Value(n), inY.ReadWrite(), ferry.Value(float32(2)), inX.Read())
+	negate := ferry.Target(ferry.Func("negate", func(team *ferry.Team) error {
+		for i, value := range ferry.Arg[[]float32](team, 0) {
+			ferry.Arg[[]float32](team, 0)[i] = -value
+		}
+		return nil
+	}), inY.ReadWrite())
+	rt.Device(0).Submit(t.Context(), saxpy)
+	rt.Device(1).Submit(t.Context(), saxpy)
+	rt.Submit(t.Context(), negate)
+	rt.Device(2).Submit(t.Context(), ferry.Prefetch(inX, inY))
+	rt.Submit(t.Context(), saxpy)
+	require.NoError(t, rt.Run(t.Context(), ferry.Unregister(inX, inY)))
+	assert.Equal(t, []float32{-7}, slices.Compact(y))
+	assert.EqualValues(t, 4*n, rt.Device(1).Stats().PeerBytes)
 }

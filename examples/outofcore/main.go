@@ -20,16 +20,20 @@ import (
 )
 
 const (
-	tileSize  = 32 // rows and columns
-	tileBytes = 8 * tileSize * tileSize
+	tileSize     = 32 // rows and columns
+	tileBytes    = 8 * tileSize * tileSize
+	tilesPerSide = 18
+	budget       = tilesPerSide * tilesPerSide * tileBytes / 6
+
+	// bytesIfMapped is the cost of sending three tiles to each task, and taking one back.
+	bytesIfMapped uint64 = tilesPerSide * tilesPerSide * tilesPerSide * 4 * tileBytes
 )
 
 // A matrix is rows of square tiles.
 type matrix [][][]float64
 
 func main() {
-	const tilesPerSide = 18
-	a, b, c := randomMatrix(tilesPerSide), randomMatrix(tilesPerSide), randomMatrix(tilesPerSide)
+	a, b, c := randomMatrix(), randomMatrix(), randomMatrix()
 	want := product(a, b, c)
 	moved, err := multiply(context.Background(), host.Drivers(), a, b, c)
 	if err != nil {
@@ -38,13 +42,11 @@ func main() {
 		log.Fatal("the product differs from gonum's")
 	}
 	fmt.Printf("the product matches gonum's; %d MiB moved, which is %.2f of what mapping for each task moves\n",
-		moved>>20, float64(moved)/float64(bytesIfMapped(tilesPerSide)))
+		moved>>20, float64(moved)/float64(bytesIfMapped))
 }
 
 // multiply adds a×b to c, and returns the bytes that it has copied.
 func multiply(ctx context.Context, drivers []devices.Driver, a, b, c matrix) (moved uint64, _ error) {
-	n := len(c)
-	budget := uint64(n * n * tileBytes / 6)
 	rt, err := ferry.Open(&ferry.Options{Drivers: drivers, Budgets: slices.Repeat([]uint64{budget}, len(drivers))})
 	if err != nil {
 		return 0, err
@@ -56,9 +58,9 @@ func multiply(ctx context.Context, drivers []devices.Driver, a, b, c matrix) (mo
 		return 0, errors.Join(err, rt.Close())
 	}
 
-	for i := range n {
-		for j := range n {
-			for k := range n {
+	for i := range tilesPerSide {
+		for j := range tilesPerSide {
+			for k := range tilesPerSide {
 				rt.Submit(ctx, ferry.Target(gemm, inC[i][j].ReadWrite(), inA[i][k].Read(), inB[k][j].Read()))
 			}
 		}
@@ -93,12 +95,7 @@ func register(rt *ferry.Runtime, m matrix) ([][]*ferry.Handle, error) {
 	return handles, nil
 }
 
-// bytesIfMapped is the cost of sending three tiles to each task, and taking one back.
-func bytesIfMapped(tilesPerSide int) uint64 {
-	return uint64(tilesPerSide * tilesPerSide * tilesPerSide * 4 * tileBytes)
-}
-
-func randomMatrix(tilesPerSide int) matrix {
+func randomMatrix() matrix {
 	m := make(matrix, tilesPerSide)
 	for i := range m {
 		for range tilesPerSide {

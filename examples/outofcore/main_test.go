@@ -35,19 +35,18 @@ func (q slowQueue) Download(dst []byte, src devices.Addr) error {
 }
 
 func TestTheProductIsRightAndMovesAtMostHalfTheBytes(t *testing.T) {
-	const tilesPerSide = 18
 	slow := host.Drivers()
 	for i := range slow {
 		slow[i] = slowLink{slow[i]}
 	}
 	for name, drivers := range map[string][]devices.Driver{"fast": host.Drivers(), "slow": slow} {
-		a, b, c := randomMatrix(tilesPerSide), randomMatrix(tilesPerSide), randomMatrix(tilesPerSide)
+		a, b, c := randomMatrix(), randomMatrix(), randomMatrix()
 		want := product(a, b, c)
 		moved, err := multiply(t.Context(), drivers, a, b, c)
 		require.NoError(t, err, name)
 		assert.True(t, mat.EqualApprox(c.dense(), want, 1e-9), name)
-		assert.LessOrEqual(t, moved, bytesIfMapped(tilesPerSide)/2, name)
+		assert.LessOrEqual(t, moved, bytesIfMapped/2, name)
 		assert.GreaterOrEqual(t, moved, uint64(4*tilesPerSide*tilesPerSide*tileBytes), "%s: every tile must travel", name)
-		t.Logf("%s: %.2f", name, float64(moved)/float64(bytesIfMapped(tilesPerSide)))
+		t.Logf("%s: %.2f", name, float64(moved)/float64(bytesIfMapped))
 	}
 }

@@ -120,13 +120,15 @@ func surveyAgain(maps []Map, bodyErr error) (*stage, error) {
 	var changed []*Handle
 	for i := range maps {
 		h := maps[i].Details.Handle
-		if shape := &h.datum.Shape; maps[i].Type.Has(mapping.From) && (shape.Packing != nil || shape.Err != nil) && !slices.Contains(changed, h) {
+		if shape := &h.datum.Shape; maps[i].Type.Has(mapping.From) && (shape.Packing != nil || shape.Err != nil) {
 			changed = append(changed, h)
 		}
 	}
 	if changed == nil {
 		return nil, bodyErr
 	}
+	slices.SortFunc(changed, func(a, b *Handle) int { return cmp.Compare(a.number, b.number) })
+	changed = slices.Compact(changed)
 	return discard(changed, func(freeErr error) (*stage, error) {
 		for _, h := range changed { // nodes may have moved from one to another
 			h.leaveRegistry()
@@ -166,18 +168,27 @@ func Unregister(handles []*Handle) Op {
 	return op
 }
 
-// bringAllHome is for a runtime that has no task left.
-func (rt *Runtime) bringAllHome() error {
-	var transfers []*queue.Future
+// unregisterAll is for a runtime that has no task left. One handle's failure does not keep the others from coming home.
+func (rt *Runtime) unregisterAll() error {
+	var handles []*Handle
+	var work []*queue.Future
 	rt.registry.handles.Range(func(_ devices.Addr, h *Handle) bool {
+		handles = append(handles, h)
 		if transfer := h.datum.BringHome(); transfer != nil {
-			transfers = append(transfers, transfer)
+			work = append(work, transfer)
 		}
 		return true
 	})
 	rt.registry.handles.Clear()
-	if err := queue.Join(transfers...).Wait(); err != nil {
+	if err := queue.Join(work...).Wait(); err != nil {
 		return fmt.Errorf("ferry: bring registered data back to the host: %w", err)
+	}
+	for _, h := range handles { // a checker would take their blocks for leaks
+		h.datum.TakeHome()
+		work = append(work, h.datum.Discard())
+	}
+	if err := queue.Join(work...).Wait(); err != nil {
+		return fmt.Errorf("ferry: free registered data: %w", err)
 	}
 	return nil
 }

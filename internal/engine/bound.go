@@ -95,22 +95,36 @@ const (
 
 // The program's function may submit with the context that it is given, on any goroutine, or on
 // its own goroutine with any context. So both the context and the stack say that it is inside.
-type (
-	insideKey struct{}
-	inside    struct {
-		patience patience
-		done     *queue.Future
+type inside struct {
+	context.Context
+	patience patience
+	done     *queue.Future
+}
+
+type insideKey struct{}
+
+func (in *inside) Value(key any) any {
+	if key == (insideKey{}) {
+		return in
 	}
-)
+	return in.Context.Value(key)
+}
+
+func (t *Task) contextInside(p patience) context.Context {
+	if outer, ok := t.ctx.(*inside); ok { // a chain of calls would otherwise keep all its links
+		return &inside{outer.Context, p, t.done}
+	}
+	return &inside{t.ctx, p, t.done}
+}
 
 func (b *bound) callInside(t *Task, f func(context.Context) error) error {
 	switch {
 	case b == nil || t.isBlocking && len(t.accesses) == 0: // no task can be waiting for it
 		return f(t.ctx)
 	case t.isBlocking || !b.runtime.hasProgramsExecutor:
-		return callPatiently(context.WithValue(t.ctx, insideKey{}, inside{waitsForDevices, t.done}), f)
+		return callPatiently(t.contextInside(waitsForDevices), f)
 	}
-	return callOnWorker(context.WithValue(t.ctx, insideKey{}, inside{neverWaits, t.done}), f)
+	return callOnWorker(t.contextInside(neverWaits), f)
 }
 
 //go:noinline
@@ -129,7 +143,7 @@ var patienceBeneath = map[uintptr]patience{
 }
 
 func patienceOf(ctx context.Context) (least patience) {
-	if in, ok := ctx.Value(insideKey{}).(inside); ok {
+	if in, ok := ctx.Value(insideKey{}).(*inside); ok {
 		if done, _ := in.done.Poll(); !done {
 			least = in.patience
 		}

@@ -123,7 +123,8 @@ func (t *Task) sizeOfHandle(i int) uint64 {
 	if m.Form != FormHandle || t.refusal != nil || m.Details.Handle.isInPlace() {
 		return 0
 	}
-	for earlier := range i {
+	const recent = 16 // a repeat from further back counts again, which only makes an estimate high
+	for earlier := max(i-recent, 0); earlier < i; earlier++ {
 		if t.maps[earlier].Details == m.Details {
 			return 0
 		}

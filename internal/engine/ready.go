@@ -49,7 +49,10 @@ func (t *Task) shareOfBudget() uint64 {
 			written += t.sizeOfHandle(i)
 		}
 	}
-	return min(t.registeredBytes(), 3*written, t.device.budget)
+	if all := t.registeredBytes(); all <= t.device.budget {
+		return min(all, 3*written)
+	}
+	return 0 // it fails at once
 }
 
 func (q *readyQueue) firstFitsLocked() bool {

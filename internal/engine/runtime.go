@@ -69,7 +69,7 @@ func Open(o *Options) *Runtime {
 	copy(budgets, o.Budgets)
 	for number, driver := range o.Drivers {
 		if rt.observers.checker != nil {
-			driver = rt.observers.checker.Strict(driver)
+			driver = rt.observers.checker.Strict(driver, number)
 		}
 		d := newDevice(rt, offload.NewDevice(system, driver, number), budgets[number])
 		rt.devices, rt.memories = append(rt.devices, d), append(rt.memories, d.memory)
@@ -103,7 +103,7 @@ func (rt *Runtime) Close() error { return rt.close() }
 
 func (rt *Runtime) shutdown() error {
 	rt.backlog.close()
-	errs := []error{rt.Wait(context.Background()), rt.bringAllHome(), rt.observers.finish(rt.devices)}
+	errs := []error{rt.Wait(context.Background()), rt.unregisterAll(), rt.observers.finish(rt.devices)}
 	for _, d := range rt.devices {
 		errs = append(errs, d.close())
 	}

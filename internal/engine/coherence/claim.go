@@ -16,6 +16,7 @@ type Claim struct {
 
 	memory *Memory
 	uses   []use
+	later  map[*replica]int // the indexes of the uses beyond the first few
 	step   step
 	wait   *queue.Future // what Advance has returned, if its failure matters
 
@@ -51,11 +52,25 @@ func (c *Claim) Begin(m *Memory, rank Rank) {
 func (c *Claim) Add(d *Datum, reads, writes bool) {
 	r := &d.replicas[c.memory.device.Number]
 	reads = reads || d.Shape.Packing != nil // a kernel needs its pointers
-	if i := slices.IndexFunc(c.uses, func(u use) bool { return u.replica == r }); i >= 0 {
+	if i := c.indexOf(r); i >= 0 {
 		c.uses[i].reads, c.uses[i].writes = c.uses[i].reads || reads, c.uses[i].writes || writes
 	} else {
 		c.uses = append(c.uses, use{r, reads, writes})
 	}
+}
+
+// indexOf returns the index of a replica's use, or -1 if the caller is to append one.
+func (c *Claim) indexOf(r *replica) int {
+	const searched = 32
+	if i := slices.IndexFunc(c.uses[:min(len(c.uses), searched)], func(u use) bool { return u.replica == r }); i >= 0 || len(c.uses) < searched {
+		return i
+	} else if i, found := c.later[r]; found {
+		return i
+	} else if c.later == nil {
+		c.later = map[*replica]int{}
+	}
+	c.later[r] = len(c.uses)
+	return -1
 }
 
 // Address returns that of a datum of a claim which is ready.

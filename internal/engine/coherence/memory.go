@@ -164,17 +164,24 @@ func (m *Memory) discard(r *replica) *queue.Future {
 	if m.mu.Unlock(); !hasBlock {
 		return nil
 	}
-	after, turn := m.nextTurn()
-	freed := m.device.Submit(queue.Issue(func(lane *queue.Lane) {
+	take := func() (b block) {
 		m.mu.Lock("memory")
-		if r.block == 0 { // it has been evicted meanwhile
-			m.mu.Unlock()
-			return
+		defer m.mu.Unlock()
+		if r.block != 0 { // or else it has been evicted meanwhile
+			b = m.takeBlockLocked(r)
 		}
-		b := m.takeBlockLocked(r)
-		m.mu.Unlock()
-		lane.Free(b.address, b.size)
-	}), after)
-	freed.OnComplete(func(error) { turn.Complete(nil) })
+		return b
+	}
+	after, turn := m.nextTurn()
+	freed := new(queue.Future)
+	m.device.Submit(queue.Issue(func(lane *queue.Lane) {
+		if b := take(); b.address != 0 {
+			lane.Free(b.address, b.size)
+		}
+	}), after).OnComplete(func(err error) {
+		take() // without a stream the block is lost, as the datum's size may be about to change
+		turn.Complete(nil)
+		freed.Complete(err)
+	})
 	return freed
 }

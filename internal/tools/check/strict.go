@@ -15,16 +15,18 @@ import (
 
 // Strict returns a host device that is as unforgiving as a GPU. Each block is poisoned, ends
 // at a page that faults, and faults itself once it has been freed. Other drivers stay as they are.
-func (c *Checker) Strict(driver devices.Driver) devices.Driver {
+// A block counts as being on the device of the given number, until an event says where it is.
+func (c *Checker) Strict(driver devices.Driver, number int) devices.Driver {
 	if !platform.TraitsOf(driver.Info()).OnHost {
 		return driver
 	}
-	return &strictDriver{Driver: driver, checker: c}
+	return &strictDriver{Driver: driver, checker: c, number: number}
 }
 
 type strictDriver struct {
 	devices.Driver
 	checker *Checker
+	number  int
 	inUse   uint64 // under the checker's lock
 }
 
@@ -64,7 +66,7 @@ func guardOf(size uint64) uint64 { return max(min(size&-size, devices.MaxAlign),
 func (q *strictQueue) Alloc(size uint64) (address devices.Addr, err error) {
 	c := q.driver.checker
 	c.locked(func() {
-		b := &block{owner: q.driver, isStrict: true, isPaged: c.paged < maxPaged}
+		b := &block{owner: q.driver, device: q.driver.number, isStrict: true, isPaged: c.paged < maxPaged}
 		switch {
 		case c.MemoryCap > 0 && size > c.MemoryCap-q.driver.inUse:
 			err = fmt.Errorf("%w: %d bytes are in use, and the cap is %d", devices.ErrOutOfMemory, q.driver.inUse, c.MemoryCap)

@@ -110,7 +110,7 @@ func (r *Recorder) Wrap(driver devices.Driver) devices.Driver {
 	if r.checker == nil {
 		return driver
 	}
-	return r.checker.Strict(driver)
+	return r.checker.Strict(driver, 0) // it has no number yet, and each of its blocks will have an event
 }
 
 // Write brings the reports on disk up to date, once the program's device code is unloaded. After the last time they count as complete.
