@@ -38,7 +38,7 @@ __attribute__((always_inline)) static inline int run(struct ferry_call *call, ui
   call->thread = thread->number, call->depth = thread->depth;
   if (call->device == DEFAULT_DEVICE) call->device = omp_get_default_device();
   struct ferry_attempt *attempt = ferry_take_attempt();
-  if (attempt && call->nowait) call->deferral = attempt->deferral;
+  if (attempt && call->nowait) call->deferral = (uintptr_t)attempt->deferral;
   if (attempt) call->met_at = attempt->met_at;
 
   uint64_t component_ends[call->maps.count + 1], args[call->maps.count + 2];

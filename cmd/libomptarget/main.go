@@ -32,6 +32,7 @@ import (
 	"github.com/ferry/ferry/internal/omp"
 	_ "github.com/ferry/ferry/internal/omp/nowait" // the shim calls its C code
 	_ "github.com/ferry/ferry/internal/platform/all"
+	"github.com/ferry/ferry/internal/raw"
 	"github.com/ferry/ferry/internal/tools/event"
 	"github.com/ferry/ferry/mapping"
 )
@@ -68,7 +69,7 @@ func ferryBind() {
 
 func endDeferral(deferral uintptr, status omp.Status) {
 	C.ferry_check(C.int(status))
-	C.ferry_end_deferral(C.uintptr_t(deferral))
+	C.ferry_end_deferral(raw.Pointer[C.struct_ferry_deferral](deferral))
 }
 
 func fileAt(address uintptr) omp.InFile {

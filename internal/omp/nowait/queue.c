@@ -84,13 +84,35 @@ void *ferry_reduction_item(int32_t thread, void *group, void *item) {
   return __kmpc_task_reduction_get_th_data(thread, group, item);
 }
 
-static void call_entry(struct directive *directive, int32_t thread, struct ferry_attempt *attempt) {
+static void call_entry(task_entry *entry, int32_t thread, struct task *task, struct ferry_attempt *attempt) {
   struct ferry_attempt *outer = ferry_attempt;
   ferry_attempt = attempt;
-  attempt->met_at = directive->met_at;
-  directive->began = ferry_now();
-  directive->entry(thread, directive->task);
+  entry(thread, task);
   ferry_attempt = outer;
+}
+
+// To libomp a worker is an initial thread.
+bool ferry_call_on_worker(task_entry *entry, struct task *task, int default_device, struct ferry_attempt *attempt) {
+  ferry_note_worker_in_libomp();
+  int32_t thread = __kmpc_global_thread_num(&ferry_nowhere);
+  struct task *frame = ferry_new_frame(thread);
+  __kmpc_omp_task_begin_if0(&ferry_nowhere, thread, frame);
+  omp_set_default_device(default_device);
+  struct workers_attempt own;
+  own.attempt = *attempt;
+  own.frame = __kmpc_omp_get_target_async_handle_ptr(thread);
+  if (_setjmp(own.needs_team)) {  // NOLINT(cert-err52-cpp)
+    ferry_attempt = NULL;
+    __kmpc_omp_task_complete_if0(&ferry_nowhere, thread, frame);
+    return false;
+  }
+  call_entry(entry, thread, task, &own.attempt);
+  __kmpc_omp_task_complete_if0(&ferry_nowhere, thread, frame);
+  *attempt = own.attempt;
+  return true;
+}
+
+static void note_attempt(struct directive *directive, const struct ferry_attempt *attempt) {
   ferry_note_traits(directive->site, attempt->has_reached_device ? REACHES_DEVICE : 0);
 }
 
@@ -105,7 +127,10 @@ int32_t ferry_enter_directive(int32_t thread, struct task *task) {
   struct directive *directive = (struct directive *)task->shareds - 1;
   if (directive->has_run) return 0;
   if (!directive->batch) return directive->entry(thread, task);  // it was submitted past ferry
-  call_entry(directive, thread, &(struct ferry_attempt){.is_in_place = true});
+  struct ferry_attempt attempt = {.met_at = directive->met_at, .is_in_place = true};
+  directive->began = ferry_now();
+  call_entry(directive->entry, thread, task, &attempt);
+  note_attempt(directive, &attempt);
   struct batch *batch = directive->batch;
   ferry_lock(&batch->queue->lock);
   end_locked(directive);
@@ -148,8 +173,8 @@ static struct directive *end_elsewhere(struct directive *directive, bool goes_on
   return next;
 }
 
-void ferry_end_deferral(uintptr_t deferral) {
-  struct directive *directive = (struct directive *)deferral;
+static void end_handed_over(struct ferry_deferral *deferral) {
+  struct directive *directive = (struct directive *)((char *)deferral - offsetof(struct directive, deferral));
   if (--directive->runners == 0) end_elsewhere(directive, false);
 }
 
@@ -161,26 +186,17 @@ static void leave_to_team(struct directive *directive) {
   call_keepers();
 }
 
-// Reports whether the directive has ended. To libomp a worker is an initial thread.
+// Reports whether the directive has ended.
 static bool run_on_worker(struct directive *directive) {
-  ferry_note_worker_in_libomp();
-  int32_t thread = __kmpc_global_thread_num(&ferry_nowhere);
-  struct task *frame = ferry_new_frame(thread);
-  __kmpc_omp_task_begin_if0(&ferry_nowhere, thread, frame);
-  omp_set_default_device(directive->device);
-  struct workers_attempt own;
-  own.attempt = (struct ferry_attempt){.deferral = (uintptr_t)directive};
-  own.frame = __kmpc_omp_get_target_async_handle_ptr(thread);
-  directive->runners = 2;
-  if (_setjmp(own.needs_team)) {  // NOLINT(cert-err52-cpp)
-    ferry_attempt = NULL;
-    __kmpc_omp_task_complete_if0(&ferry_nowhere, thread, frame);
+  struct ferry_attempt attempt = {.deferral = &directive->deferral, .met_at = directive->met_at};
+  directive->deferral.end = end_handed_over, directive->runners = 2;
+  directive->began = ferry_now();
+  if (!ferry_call_on_worker(directive->entry, directive->task, directive->device, &attempt)) {
     leave_to_team(directive);
     return false;
   }
-  call_entry(directive, thread, &own.attempt);
-  __kmpc_omp_task_complete_if0(&ferry_nowhere, thread, frame);
-  return !own.attempt.is_handed_over || --directive->runners == 0;
+  note_attempt(directive, &attempt);
+  return !attempt.is_handed_over || --directive->runners == 0;
 }
 
 static bool claim(struct ferry_work *work, uintptr_t *directive) {
@@ -200,11 +216,14 @@ static void help(struct ferry_work *work, uintptr_t first) {
 
 // Regions may sleep, or wait for one that has not started. Beyond the usual number that is told
 // from slow work only by a long stall.
-static uint32_t when_stalled(struct ferry_work *work, uint32_t milliseconds) {
+uint32_t ferry_workers_for_stall(uint32_t now_running, uint32_t milliseconds) {
   enum { MOST_RUNNING = 256, PATIENCE_FOR_EACH = 30 };
-  uint32_t now_running = running;
   if (now_running < USUAL_RUNNING) return 1;
   return now_running < MOST_RUNNING && milliseconds >= PATIENCE_FOR_EACH * now_running ? now_running : 0;
+}
+
+static uint32_t when_stalled(struct ferry_work *work, uint32_t milliseconds) {
+  return ferry_workers_for_stall(running, milliseconds);
 }
 
 static void watch_exit(void) {

@@ -62,6 +62,7 @@ struct directive {
   uint64_t number, began;
   uintptr_t met_at;
   int device;
+  struct ferry_deferral deferral;
   _Atomic int runners;  // a worker, and the stream that it may hand over to
   bool has_run;
   int dependence_count;  // 0 if there are too many to keep
@@ -140,7 +141,6 @@ void ferry_note_wait(struct queue *);
 task_entry ferry_enter_directive;
 // Runs a directive that the caller has taken, on a thread of its team.
 void ferry_run_in_place(struct directive *, int32_t thread);
-void *ferry_reduction_item(int32_t thread, void *group, void *item);
 
 // anchors.c
 void ferry_submit_directive(void *ident, int32_t thread, struct directive *, int32_t count, struct dependence *list);

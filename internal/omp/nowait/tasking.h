@@ -15,12 +15,14 @@ struct task {
   void *shareds;
   task_entry *entry;
   int32_t part;
-  void *destructors, *priority;
+  task_entry *destructors;
+  void *priority;
 };
 
 enum {
   TASK_TIED = 1,
-  TASK_UNQUEUED = 4,       // it runs on the thread that submits or releases it
+  TASK_UNQUEUED = 4,  // it runs on the thread that submits or releases it
+  TASK_HAS_DESTRUCTORS = 8,
   TASK_DETACHABLE = 0x40,  // even without an event, this makes a team of one thread keep track of its tasks
 };
 
@@ -29,7 +31,7 @@ struct dependence {
   uint8_t kind;
 };
 
-enum { DEPENDS_IN = 1, DEPENDS_OUT = 2, DEPENDS_EXCLUSIVELY = 4 };
+enum { DEPENDS_IN = 1, DEPENDS_OUT = 2, DEPENDS_EXCLUSIVELY = 4, DEPENDS_ON_ALL = 0x80 };
 
 // The start of a task's node in libomp's graph.
 struct node {
