@@ -7,7 +7,7 @@ RACY := . ./actors ./queue ./mapping ./devices/host ./internal/construct ./inter
 OFFLOAD := -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu
 CLANG_PACKAGES := clang-22 clang-tools-22 llvm-22 libomp-22-dev liboffload-22-dev
 TEST_PACKAGES := $(CLANG_PACKAGES) libstdc++-12-dev clang-19 clang-tools-19 libomp5-19 flang-22 gdb linux-perf \
-  openmpi-bin libopenmpi-dev cmake pkg-config git libclang-rt-22-dev valgrind python3
+  openmpi-bin libopenmpi-dev cmake pkg-config git libclang-rt-22-dev valgrind python3 libtbb-dev libstarpu-dev
 
 # With one set of flags, the tools and the tests share what has been compiled.
 export GOFLAGS += -trimpath
@@ -60,7 +60,7 @@ soak: all
 	SOAK=$(SOAK) go test -count=1 -timeout 0 -v -run TestSoak ./internal/construct ./test
 
 lint: build/lint/bin/golangci-lint
-	@scripts/need gcc libc6-dev $(CLANG_PACKAGES) clang-format-22 clang-tidy-22 flang-22 shellcheck libopenmpi-dev
+	@scripts/need gcc libc6-dev $(CLANG_PACKAGES) clang-format-22 clang-tidy-22 flang-22 shellcheck libopenmpi-dev libtbb-dev libstarpu-dev
 	go vet ./...
 	build/lint/bin/golangci-lint run
 	scripts/lint-c

@@ -1,10 +1,12 @@
 # Defines Ferry::omptarget, to link to a program that is compiled with -fopenmp and its offload flags, and ferry_add_checked_test.
 get_filename_component(Ferry_LIBRARY_DIR "${CMAKE_CURRENT_LIST_DIR}/../../ferry" ABSOLUTE)
+get_filename_component(Ferry_INCLUDE_DIR "${CMAKE_CURRENT_LIST_DIR}/../../../include" ABSOLUTE)
 if(NOT TARGET Ferry::omptarget)
   add_library(Ferry::omptarget SHARED IMPORTED)
   set_target_properties(Ferry::omptarget PROPERTIES
     IMPORTED_LOCATION "${Ferry_LIBRARY_DIR}/libomptarget.so.22.1"
     IMPORTED_SONAME libomptarget.so.22.1
+    INTERFACE_INCLUDE_DIRECTORIES "${Ferry_INCLUDE_DIR}"
     # The compiler adds -lomptarget itself, and flang links its device code against it.
     INTERFACE_LINK_DIRECTORIES "${Ferry_LIBRARY_DIR}")
 endif()

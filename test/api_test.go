@@ -138,7 +138,7 @@ var layers = []string{
 		"internal/testing/yield internal/testing/model internal/launcher/mpi internal/launcher/child internal/workers internal/loaded internal/symbols " +
 		"internal/tools/report/histogram internal/tools/report/units internal/tools/report/stored",
 	"queue internal/loan internal/share devices/drivertest devices/internal/gpumem internal/abi internal/launcher/library internal/testing/explore internal/omp/nowait devices/host/internal/controls",
-	"mapping internal/platform internal/engine/depend internal/testing/fakedevice internal/trace devices/host/internal/kernelrt",
+	"mapping internal/platform internal/engine/depend internal/testing/fakedevice internal/trace internal/omp/streams devices/host/internal/kernelrt",
 	"actors internal/guest devices/host devices/cuda/internal/nvptx internal/tools/event internal/engine/deep",
 	"devices/cuda devices/llvm internal/construct internal/offload internal/tools/info internal/tools/ompt internal/tools/findings internal/tools/profile",
 	"internal/tools/profile/page internal/tools/check internal/engine/coherence",

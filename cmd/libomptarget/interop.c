@@ -37,8 +37,9 @@ struct dependences {
 static _Thread_local struct interop *implicit;
 
 static void wait_for(void *ident, const struct context *context, const struct dependences *d) {
-  if (d && d->count + d->noalias_count > 0)
-    __kmpc_omp_wait_deps(ident, context->gtid, d->count, d->list, d->noalias_count, d->noalias);
+  if (!d || d->count + d->noalias_count <= 0) return;
+  ferry_await_streamed(d->count, d->list);
+  __kmpc_omp_wait_deps(ident, context->gtid, d->count, d->list, d->noalias_count, d->noalias);
 }
 
 static void call_back(struct interop *object, struct callback *newest) {

@@ -11,11 +11,12 @@
 #include "shim.h"
 
 _Atomic bool ferry_is_seen_by_libomp;
-static bool came_with_the_program, came_before_libomps_start;
+bool ferry_came_with_the_program;
+static bool came_before_libomps_start;
 
 // A library that dlopen is loading is not yet among the program's, even with RTLD_GLOBAL.
 __attribute__((constructor)) static void note_arrival(void) {
-  came_with_the_program = dlsym(dlopen(NULL, RTLD_LAZY), "__tgt_target_nowait_query");
+  ferry_came_with_the_program = dlsym(dlopen(NULL, RTLD_LAZY), "__tgt_target_nowait_query");
   (void)dlerror();
   came_before_libomps_start = __kmpc_global_num_threads(&ferry_nowhere) == 0;
 }
@@ -54,7 +55,7 @@ static void connect_with_plain_forms(void *tool, size_t first) {
 
 bool ferry_start_libomp(void *tool) {
   connect_with_plain_forms(tool, 0);
-  if (came_with_the_program) return true;
+  if (ferry_came_with_the_program) return true;
   int (*count_devices)(void) = dlvsym(RTLD_DEFAULT, "omp_get_num_devices", "OMP_4.0");  // libomp's own
   if (count_devices) count_devices();
   return came_before_libomps_start && ferry_is_seen_by_libomp;

@@ -27,6 +27,8 @@ void __tgt_rtl_init(void);
 // Connects a tool, which starts libomp. Reports whether libomp has found __tgt_target_nowait_query.
 bool ferry_start_libomp(void *tool);
 extern _Atomic bool ferry_libomp_has_started;
+// False if dlopen has loaded ferry.
+extern bool ferry_came_with_the_program;
 // True once libomp has looked up one of ferry's routines and called it.
 extern _Atomic bool ferry_is_seen_by_libomp;
 

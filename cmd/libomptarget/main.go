@@ -30,7 +30,8 @@ import (
 	"github.com/ferry/ferry/internal/guest/stack"
 	_ "github.com/ferry/ferry/internal/loaded" // the shim calls its C code
 	"github.com/ferry/ferry/internal/omp"
-	_ "github.com/ferry/ferry/internal/omp/nowait" // the shim calls its C code
+	_ "github.com/ferry/ferry/internal/omp/nowait"  // the shim calls its C code
+	_ "github.com/ferry/ferry/internal/omp/streams" // the shim calls its C code
 	_ "github.com/ferry/ferry/internal/platform/all"
 	"github.com/ferry/ferry/internal/raw"
 	"github.com/ferry/ferry/internal/tools/event"

@@ -7,7 +7,6 @@
 
 #include "_cgo_export.h"
 #include "libomp.h"
-#include "tool.h"
 
 // Is set while an asynchronous routine's task calls the blocking one.
 static FERRY_THREAD_LOCAL struct ferry_caller deferrer;
@@ -140,11 +139,11 @@ static int defer(struct deferred work, const size_t *const arrays[5], int count,
 
   size_t array_size = work.rank * sizeof(size_t);
   int32_t gtid = __kmpc_global_thread_num(NULL);
-  struct task *task = (ferry_libomps_lookup ? ferry_new_tools_task : ferry_new_directive)(
-      &ferry_nowhere, gtid, 0, sizeof *task, sizeof work + 5 * array_size, run_deferred, -1);
+  struct task *task =
+      ferry_route_directive(&ferry_nowhere, gtid, 0, sizeof *task, sizeof work + 5 * array_size, run_deferred, -1);
   struct deferred *kept = memcpy(task->shareds, &work, sizeof work);
   for (size_t i = 0; arrays && i < 5; i++) memcpy((size_t *)(kept + 1) + i * work.rank, arrays[i], array_size);
-  ferry_submit_task(&ferry_nowhere, gtid, task, count, list, 0, NULL);
+  ferry_route_task(&ferry_nowhere, gtid, task, count, list, 0, NULL);
   free(list);
   return 0;
 }

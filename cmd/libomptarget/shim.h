@@ -10,6 +10,7 @@
 #include "../../internal/guest/guest.h"
 #include "../../internal/loaded/loaded.h"
 #include "../../internal/omp/nowait/nowait.h"
+#include "../../internal/omp/streams/streams.h"
 
 // Mirrors omp.Status.
 enum ferry_status { FERRY_OK, FERRY_FALL_BACK, FERRY_FAILED, FERRY_FATAL, FERRY_HANDED_OVER };
@@ -137,9 +138,13 @@ int ferry_run(struct ferry_call *call);
 // Runs the call's mappers. ends has room for one count per row.
 void ferry_expand_mappers(struct ferry_call *call, struct ferry_components *components, uint64_t *ends);
 
+// Returns what takes the place of one of libomp's tasking routines for a thread that uses no stream, or null.
+const void *ferry_plain_routine(const char *name);
 // Makes an executable or a library call ferry for the routines of libomp that ferry takes over.
 // Returns whether its imports show that it launches kernels as the CUDA language does.
 bool ferry_rebind_imports(const void *address_in_file);
+// Does that for the executable and the libraries that it was linked with, also those that have no device code.
+void ferry_rebind_linked_files(void);
 
 // Runs work that may run the program's code, which may in turn call ferry.
 void ferry_call_out(void (*work)(void *), void *argument);

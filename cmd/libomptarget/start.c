@@ -61,6 +61,7 @@ static void start(void) {
   libomp_defers |= ferry_has_compiled_sanitizer();
   if (is_polled && !tools_lookup && !omp_get_cancellation() && !libomp_defers)
     ferry_take_over_nowait(!ferry_is_sanitized);
+  ferry_put_streams_before(ferry_plain_routine);
   ferry_libomp_has_started = true;
   if (ferry_is_set("_FERRY_CHECK_DIR") || ferry_is_set("_FERRY_PROFILE_DIR")) ferry_keep_stacks();
   // MPI_Init, for one, takes the signals that have no handler yet.
