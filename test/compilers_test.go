@@ -89,9 +89,10 @@ func TestProgramsOfOtherCompilers(t *testing.T) {
 		"mapping/use_device_ptr_member_unreadable.cpp", "mapping/device_pointer_of_empty_member.cpp",
 		"mapping/update_to_keeps_attachment.c", "mapping/usm_map_checks.c", "threads/nowait_depend_chain.c",
 		"device/kernel_has_own_teams.c", "device/declare_target_dynamic_init.cpp", "nowait/long_region_overlaps_the_host.c",
+		"streams/every_kind_runs_in_order.cpp", "streams/dependences_are_kept.c",
 	}
 	for _, v := range slices.DeleteFunc(slices.Clone(clangs), func(v clang) bool { return v == 22 }) {
-		for _, name := range programsIn(t, "mapping", "threads", "device", "process", "kernels", "nowait") {
+		for _, name := range programsIn(t, "mapping", "threads", "device", "process", "kernels", "nowait", "streams") {
 			t.Run(fmt.Sprint(v, "/", name), func(t *testing.T) {
 				if !slices.Contains(quick, name) {
 					slow(t)

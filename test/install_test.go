@@ -34,6 +34,7 @@ func TestThePackagesWorkFromAPathWithSpaces(t *testing.T) {
 	shell(t, `scripts/dist "$1"; cd "$1"; mkdir tar; tar -xf *.tar.gz -C tar --strip-components 1; dpkg-deb -x *.deb deb
 		tar/bin/ferry run "$2"; deb/usr/bin/ferry run "$2"; tar/bin/ferry-bench --help`, dir, program)
 	assert.NoFileExists(t, dir+"/deb/usr/lib/libomptarget.so.22.1")
+	assert.FileExists(t, dir+"/deb/usr/include/ferry.h")
 	assert.FileExists(t, dir+"/deb/usr/share/bash-completion/completions/ferry")
 
 	withRpath := compile(t, failsOnLLVM, "-Wl,--disable-new-dtags,-rpath,"+llvm22)
@@ -48,6 +49,20 @@ func TestThePackagesWorkFromAPathWithSpaces(t *testing.T) {
 		cmake -B b -DCMAKE_PREFIX_PATH="$1/tar"; cmake --build b; b/p
 		eval "$CC $CFLAGS p.c -o p $(PKG_CONFIG_PATH=$1/tar/lib/pkgconfig pkg-config --libs ferry)"; ./p`,
 		dir, failsOnLLVM, strings.Join(offloadFlags, " "))
+}
+
+func TestTheInstalledHeaderIsFoundByPkgConfigAndCMake(t *testing.T) {
+	t.Parallel()
+	needs(t, "cmake", "pkg-config")
+	built(t, "lib")
+	dir := filepath.Join(t.TempDir(), "a b")
+	shell(t, `scripts/install "$1/prefix"; cp test/programs/streams/callbacks_may_submit.c "$1/p.c"; cd "$1"
+		printf '%s\n' 'cmake_minimum_required(VERSION 3.13)' 'project(p C)' 'find_package(Ferry REQUIRED)' \
+			'add_executable(p p.c)' 'target_link_libraries(p Ferry::omptarget)' >CMakeLists.txt
+		export CC=clang-22 CFLAGS=$2
+		cmake -B b -DCMAKE_PREFIX_PATH="$1/prefix"; cmake --build b; b/p
+		eval "$CC $CFLAGS p.c -o p $(PKG_CONFIG_PATH=$1/prefix/lib/pkgconfig pkg-config --cflags --libs ferry)"; ./p`,
+		dir, strings.Join(offloadFlags, " "))
 }
 
 func TestGoInstallBuildsTheLibraryAtTheFirstRun(t *testing.T) {

@@ -33,7 +33,7 @@ func eachProgram(t *testing.T, env []string, folders []string, but ...string) {
 func TestKernelsAndNowaitBesideLibomp22(t *testing.T) {
 	needs(t, "micromamba")
 	require.NoError(t, makeOnce("build/libomp22/libomp.so.5"))
-	eachProgram(t, []string{"LD_LIBRARY_PATH=" + built(t, "lib") + ":" + built(t, "libomp22")}, []string{"kernels", "nowait"})
+	eachProgram(t, []string{"LD_LIBRARY_PATH=" + built(t, "lib") + ":" + built(t, "libomp22")}, []string{"kernels", "nowait", "streams"})
 }
 
 func TestKernelsOnThePrivateLibomp(t *testing.T) {

@@ -46,6 +46,9 @@ func (p program) flags(t *testing.T) []string {
 	if filepath.Ext(p.path) == ".f90" {
 		flags = append(flags, "-L"+built(t, "lib")) // only ferry has the functions that flang's kernels call
 	}
+	if strings.Contains(p.text, "#include <ferry.h>") {
+		flags = append(flags, ferryFlags(t)...)
+	}
 	return flags
 }
 

@@ -13,10 +13,14 @@ import (
 
 // sanitized builds in steps, as clang would otherwise link the sanitizer's runtime into the image too, and fail.
 func sanitized(t *testing.T, sanitizer string) string {
+	return sanitizedProgram(t, sanitizer, "testdata/sanitized.c")
+}
+
+func sanitizedProgram(t *testing.T, sanitizer, source string, flags ...string) string {
 	flag := "-fsanitize=" + sanitizer
-	object := compile(t, "testdata/sanitized.c", "-c", flag)
+	object := compile(t, source, append(flags, "-c", flag)...)
 	withImage := compileWith(t, "clang-22", object, append([]string{"-r", "-nostdlib", "-Xoffload-linker", "-z", "-Xoffload-linker", "undefs"}, offloadFlags...)...)
-	return compileWith(t, "clang-22", withImage, flag, "-fopenmp", "-L/usr/lib/llvm-22/lib", "-lomptarget")
+	return compileWith(t, compilers[filepath.Ext(source)], withImage, append(flags, flag, "-fopenmp", "-L/usr/lib/llvm-22/lib", "-lomptarget")...)
 }
 
 func TestAddressSanitizer(t *testing.T) {
