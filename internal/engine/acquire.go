@@ -40,12 +40,9 @@ func mapsOf(handles []*Handle, access mapping.Type) []Map {
 // Prefetch makes data valid on the task's device.
 func Prefetch(handles []*Handle) Op {
 	return handleOp("prefetch", mapsOf(handles, mapping.To), func(t *Task) (*stage, error) {
-		release := func() { t.claim.End(coherence.Untouched) }
-		if err := t.beginClaim(); err != nil {
-			release()
-			return nil, err
-		}
-		return finally(&stage{poll: func() (*queue.Future, error) { return t.claim.Advance(nil) }}, release), nil
+		claim := new(coherence.Claim)
+		fetch := &stage{poll: func() (*queue.Future, error) { return claim.Advance(nil) }}
+		return finally(fetch, func() { claim.End(coherence.Untouched) }), t.beginClaim(claim)
 	})
 }
 

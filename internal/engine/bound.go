@@ -119,7 +119,7 @@ func (t *Task) contextInside(p patience) context.Context {
 
 func (b *bound) callInside(t *Task, f func(context.Context) error) error {
 	switch {
-	case b == nil || t.isBlocking && len(t.accesses) == 0: // no task can be waiting for it
+	case b == nil || t.isBlocking && !t.isOrdered: // no task can be waiting for it
 		return f(t.ctx)
 	case t.isBlocking || !b.runtime.hasProgramsExecutor:
 		return callPatiently(t.contextInside(waitsForDevices), f)

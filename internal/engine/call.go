@@ -7,6 +7,7 @@ import (
 	"unsafe"
 
 	"github.com/ferry/ferry/internal/construct"
+	"github.com/ferry/ferry/internal/engine/coherence"
 	"github.com/ferry/ferry/internal/engine/deep"
 	"github.com/ferry/ferry/internal/tools/event"
 	"github.com/ferry/ferry/mapping"
@@ -21,6 +22,7 @@ type call struct {
 	args   []Map
 	infos  []*deep.Info // of each argument's element
 	blocks []*block     // the buffers that the kernel is using
+	claim  coherence.Claim
 	launch goLaunch
 	track  int
 

@@ -32,12 +32,12 @@ func (t *Task) Advance(lane *queue.Lane) (*queue.Future, error) {
 		}
 	}
 	if t.step == stepClaim {
-		if wait, err := t.claim.Advance(lane); wait != nil || err != nil {
+		if wait, err := t.call.claim.Advance(lane); wait != nil || err != nil {
 			return wait, err
 		} else if t.ctx.Err() != nil {
 			return nil, context.Cause(t.ctx)
 		}
-		t.call.setAddresses(&t.claim)
+		t.call.setAddresses()
 		t.step = stepRun
 		t.announceStart()
 	}
@@ -57,11 +57,11 @@ func (t *Task) prepare() error {
 		t.announceStart()
 		return nil
 	}
-	if err := t.beginClaim(); err != nil {
+	if err := t.beginClaim(&t.call.claim); err != nil {
 		return err
 	}
 	if t.step = stepClaim; t.device.budget > 0 && !t.runtime.options.UnifiedMemory {
-		t.claim.Scratch = t.call.bytesToAllocate()
+		t.call.claim.Scratch = t.call.bytesToAllocate()
 	}
 	return nil
 }
@@ -70,8 +70,8 @@ func (d *Device) needsClaim(op *opHeader) bool {
 	return op.usesHandles || d.budget > 0 && op.kind == mapping.Region
 }
 
-func (t *Task) beginClaim() error {
-	t.claim.Begin(t.device.memory, t.rank)
+func (t *Task) beginClaim(claim *coherence.Claim) error {
+	claim.Begin(t.device.memory, t.rank)
 	for i := range t.maps {
 		m := &t.maps[i]
 		if m.Form != FormHandle {
@@ -80,7 +80,7 @@ func (t *Task) beginClaim() error {
 		if h := m.Details.Handle; h.datum.Shape.Err != nil {
 			return fmt.Errorf("%s: %w", h.nameIn(m), h.datum.Shape.Err)
 		} else if !h.isInPlace() {
-			t.claim.Add(h.datum, m.Type.Has(mapping.To), m.Type.Has(mapping.From))
+			claim.Add(h.datum, m.Type.Has(mapping.To), m.Type.Has(mapping.From))
 		}
 	}
 	return nil
@@ -90,23 +90,23 @@ func (t *Task) endConstruct(err error) {
 	switch {
 	case !t.device.needsClaim(&t.op):
 	case err == nil:
-		t.claim.End(coherence.Written)
+		t.call.claim.End(coherence.Written)
 	case t.step == stepRun && t.call.launch.hasRun:
-		t.claim.End(coherence.Interrupted)
+		t.call.claim.End(coherence.Interrupted)
 	case t.step == stepRun && t.op.kernel.image != nil:
-		t.claim.End(coherence.Faulted)
+		t.call.claim.End(coherence.Faulted)
 	default:
-		t.claim.End(coherence.Untouched)
+		t.call.claim.End(coherence.Untouched)
 	}
 	t.call.reset()
 	t.runtime.calls.Put(t.call)
 }
 
 // setAddresses completes the rows of the arguments that are handles.
-func (c *call) setAddresses(claim *coherence.Claim) {
+func (c *call) setAddresses() {
 	for i := range c.args {
 		if c.args[i].Form == FormHandle {
-			c.columns[i] = c.args[i].Details.Handle.address(claim)
+			c.columns[i] = c.args[i].Details.Handle.address(&c.claim)
 		}
 	}
 }

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"container/heap"
 	"runtime"
 	"sync/atomic"
 	"time"
@@ -36,7 +35,7 @@ func (q *readyQueue) add(t *Task) {
 		t.share = t.shareOfBudget()
 	}
 	q.mu.Lock("ready tasks")
-	heap.Push(&q.tasks, t)
+	q.tasks.push(t)
 	q.callIfNeededAndUnlock()
 }
 
@@ -56,7 +55,7 @@ func (t *Task) shareOfBudget() uint64 {
 }
 
 func (q *readyQueue) firstFitsLocked() bool {
-	return len(q.tasks) > 0 && q.shares+q.tasks[0].share <= q.device.budget
+	return len(q.tasks) > 0 && q.shares+q.tasks[0].task.share <= q.device.budget
 }
 
 func (q *readyQueue) callIfNeededAndUnlock() {
@@ -74,16 +73,16 @@ func (q *readyQueue) take(ended uint64) (t *Task) {
 	q.mu.Lock("ready tasks")
 	q.shares -= ended
 	if len(q.round) == 0 {
-		for q.firstFitsLocked() && q.tasks[0].share > 0 {
-			q.shares += q.tasks[0].share
-			q.round = append(q.round, heap.Pop(&q.tasks).(*Task))
+		for q.firstFitsLocked() && q.tasks[0].task.share > 0 {
+			q.shares += q.tasks[0].task.share
+			q.round = append(q.round, q.tasks.pop())
 		}
 	}
 	switch {
 	case len(q.round) > 0 && (len(q.tasks) == 0 || q.tasks[0].rank.Priority <= q.round[0].rank.Priority):
 		t, q.round[0], q.round = q.round[0], nil, q.round[1:]
 	case len(q.round) > 0 || q.firstFitsLocked():
-		t = heap.Pop(&q.tasks).(*Task)
+		t = q.tasks.pop()
 		q.shares += t.share
 	}
 	q.coming.Add(-1)
@@ -162,18 +161,4 @@ func (d *drainer) ended(err error) {
 			d.call()
 		}
 	})
-}
-
-// byRank implements heap.Interface.
-type byRank []*Task
-
-func (h byRank) Len() int           { return len(h) }
-func (h byRank) Less(i, j int) bool { return h[i].rank.Precedes(h[j].rank) }
-func (h byRank) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
-func (h *byRank) Push(t any)        { *h = append(*h, t.(*Task)) }
-
-func (h *byRank) Pop() (t any) {
-	last := len(*h) - 1
-	t, (*h)[last], *h = (*h)[last], nil, (*h)[:last]
-	return t
 }

@@ -50,7 +50,7 @@ func (c *call) rowOf(i int) (base uint64, t mapping.Type, hasRow bool) {
 		return m.Count, t | mapping.Literal, true
 	case m.Form == FormBuffer:
 		return uint64(m.Details.View.address()), t | mapping.Literal, true
-	case m.Form == FormHandle: // claimed sets the address
+	case m.Form == FormHandle: // setAddresses has put it there, or will
 		return c.columns[i], t | mapping.Literal, true
 	case m.Pointer == nil:
 		return 0, t | mapping.Literal, true

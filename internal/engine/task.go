@@ -18,35 +18,36 @@ import (
 // A Task is an Op that has a place in the order of other operations. Give it its dependences, and then call one
 // of Run, Submit and TrySubmit. It serves again once it has ended, so nothing may touch it after it has been handed on.
 type Task struct {
-	runtime *Runtime
+	// A task that has waited long is in no cache, so what the ends of its predecessors need lies together.
+	resume func(error) // awaitNext
+	before []depend.Predecessor
 	taskState
 
-	// These keep their room from one task to the next.
+	runtime  *Runtime
 	maps     []Map
-	accesses []depend.Access
-	before   []depend.Predecessor
-	claim    coherence.Claim
-	resume   func(error) // awaitNext
+	accesses []depend.Access // once it has entered, only those of addresses
 }
 
+// taskState is what a task does not keep for the next.
 type taskState struct {
-	ctx    context.Context
+	awaited        int // before[awaited:] have ended
+	followsFailure bool
+
+	isBlocking, isOrdered, hasSlot, isLoad bool
+	step                                   taskStep
+	stopWatch                              func() bool // of the context, while the task waits with a slot
+
 	device *Device // nil until the runtime has placed it
 	stream *Stream // may be nil
+	event  *Event  // if there is an observer
+	rank   coherence.Rank
+	share  uint64 // of the device's budget, while it is in a readyQueue
 	op     opHeader
 
+	ctx     context.Context
 	done    *queue.Future // apart from the task, so that keeping it keeps nothing else
-	rank    coherence.Rank
-	share   uint64 // of the device's budget, while it is in a readyQueue
-	awaited int    // before[awaited:] have ended
-	refusal error  // why it cannot run, if that is known early
-
-	isBlocking, hasSlot, isLoad bool
-	stopWatch                   func() bool // of the context, while the task waits with a slot
-
-	step  taskStep
-	call  *call
-	event *Event // if there is an observer
+	refusal error         // why it cannot run, if that is known early
+	call    *call
 }
 
 // NewTask returns a task for the runtime to place.
@@ -63,10 +64,10 @@ func (rt *Runtime) NewTask(ctx context.Context, op *Op) *Task {
 // allocateTask takes the room for a task of the usual size in one piece.
 func (rt *Runtime) allocateTask() *Task {
 	all := new(struct {
+		before [4]depend.Predecessor
 		Task
 		maps     [4]Map
 		accesses [4]depend.Access
-		before   [4]depend.Predecessor
 	})
 	t := &all.Task
 	t.runtime, t.resume, t.maps, t.accesses, t.before = rt, t.awaitNext, all.maps[:0], all.accesses[:0], all.before[:0]
@@ -75,7 +76,7 @@ func (rt *Runtime) allocateTask() *Task {
 
 func (t *Task) recycle() {
 	const mostKept = 1024
-	if max(len(t.maps), len(t.accesses), len(t.before)) > mostKept {
+	if max(cap(t.maps), cap(t.accesses), cap(t.before)) > mostKept {
 		return
 	}
 	clear(t.maps)
@@ -124,8 +125,10 @@ func (t *Task) enter() error {
 			t.accesses = append(t.accesses, depend.Access{Subject: &m.Details.Handle.order, Writes: m.Type.Has(mapping.From)})
 		}
 	}
-	if t.rank = (coherence.Rank{Priority: t.op.priority, Time: rt.backlog.clock.Add(1)}); len(t.accesses) > 0 {
+	t.rank = coherence.Rank{Priority: t.op.priority, Time: rt.backlog.clock.Add(1)}
+	if t.isOrdered = len(t.accesses) > 0; t.isOrdered {
 		t.before = rt.graph.Add(t.done, t.accesses, t.before)
+		t.accesses = slices.DeleteFunc(t.accesses, func(a depend.Access) bool { return a.Subject != nil })
 	}
 	t.awaited = len(t.before)
 	t.noteSubmission()
@@ -135,15 +138,20 @@ func (t *Task) enter() error {
 // pending returns a predecessor that has not ended, or nil. It tries the newest first, which will probably end last.
 func (t *Task) pending() *queue.Future {
 	for ; t.awaited > 0; t.awaited-- {
-		if done, _ := t.before[t.awaited-1].Done.Poll(); !done {
+		done, err := t.before[t.awaited-1].Done.Poll()
+		if !done {
 			return t.before[t.awaited-1].Done
 		}
+		t.followsFailure = t.followsFailure || err != nil
 	}
 	return nil
 }
 
 // inherited returns the failure that the task gets from its predecessors, which have all ended.
 func (t *Task) inherited() error {
+	if !t.followsFailure {
+		return nil
+	}
 	for _, p := range t.before {
 		_, err := p.Done.Poll()
 		switch {

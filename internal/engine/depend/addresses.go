@@ -46,12 +46,9 @@ func (s *stripe) use(p unsafe.Pointer) *history {
 
 func (a *address) isFreed() bool { return a.isWatched && a.users == 0 && a.data.Value() == nil }
 
-// Remove is told of a task that has ended.
+// Remove is given the addresses of a task that has ended.
 func (g *Graph) Remove(accesses []Access) {
 	for i := range accesses {
-		if accesses[i].Subject != nil {
-			continue
-		}
 		p := accesses[i].Address
 		s := g.stripeOf(p)
 		s.mu.Lock("dependences")

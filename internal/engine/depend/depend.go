@@ -56,7 +56,7 @@ type Graph struct {
 }
 
 // Add enters a task that ends with done. It appends the tasks that must end first to before, and
-// returns that. The task must keep its accesses, and give them to Remove when it has ended.
+// returns that. The task must keep its accesses of addresses, and give them to Remove when it has ended.
 //
 // It holds the locks of all the task's data at once, or else two tasks could come in opposite orders on
 // two of them and wait for each other. The locks are taken in the order of their addresses.
@@ -93,8 +93,9 @@ func (g *Graph) lockOf(a *Access) *probe.Mutex {
 
 func (g *Graph) enter(h *history, done *queue.Future, a *Access, before []Predecessor) []Predecessor {
 	follow := func(f *queue.Future) {
-		if f != nil && f != done && !succeeded(f) { // a task may name its data twice
-			before = append(before, Predecessor{f, a.Passes})
+		// A task may name its data twice, and neighbours often meet at several of their data.
+		if p := (Predecessor{f, a.Passes}); f != nil && f != done && !slices.Contains(before[max(len(before)-8, 0):], p) && !succeeded(f) {
+			before = append(before, p)
 		}
 	}
 	if follow(h.writer); !a.Writes {
