@@ -3,11 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
-	"reflect"
-	"runtime"
 	"sync/atomic"
-
-	"github.com/ferry/ferry/queue"
 )
 
 // ErrQueueFull is the refusal of a task that may not wait for room.
@@ -15,12 +11,13 @@ var ErrQueueFull = errors.New("the queue is full")
 
 // A bound gives each submitted task a slot, and makes a submitter wait when there is none. A nil bound has no limit.
 type bound struct {
-	runtime *Runtime
-	limit   int64
-	taken   atomic.Int64
-	changed signal        // a task has ended, or given its slot back
-	line    chan struct{} // lets one submitter at a time listen to that
-	waits   atomic.Uint64
+	runtime   *Runtime
+	limit     int64
+	taken     atomic.Int64
+	changed   signal        // a task has ended, or given its slot back
+	line      chan struct{} // lets one submitter at a time listen to that
+	waits     atomic.Uint64
+	lastWatch atomic.Pointer[watch]
 }
 
 func newBound(rt *Runtime, limit int) *bound {
@@ -72,90 +69,50 @@ func (b *bound) take(ctx context.Context, mayWait bool) error {
 // leave is told of each task that ends.
 func (b *bound) leave(hasSlot bool) {
 	if b != nil && hasSlot {
-		b.giveBack()
+		b.giveBack(1)
 	} else if b != nil {
 		b.changed.raise()
 	}
 }
 
-func (b *bound) giveBack() {
-	b.taken.Add(-1)
+func (b *bound) giveBack(slots int64) {
+	b.taken.Add(-slots)
 	b.changed.raise()
 }
 
-// A patience says how long a submitter waits for room. One that is inside a task may be what all the
-// queued tasks are waiting for, and so it goes beyond the bound where waiting might never end.
-type patience uint8
-
-const (
-	waitsForRoom    patience = iota
-	waitsForDevices          // while they have work, each end of which makes room
-	neverWaits               // it takes up a stream or one of the Executor's workers, which that work may need
-)
-
-// The program's function may submit with the context that it is given, on any goroutine, or on
-// its own goroutine with any context. So both the context and the stack say that it is inside.
-type inside struct {
-	context.Context
-	patience patience
-	done     *queue.Future
+// A watch gives back the slots of some tasks that wait for their dependences, if their context ends first.
+// Tasks that follow one another share it, as each watch takes the context's lock twice.
+type watch struct {
+	done  <-chan struct{}
+	slots atomic.Int64 // it is over at 0
+	stop  func() bool
 }
 
-type insideKey struct{}
-
-func (in *inside) Value(key any) any {
-	if key == (insideKey{}) {
-		return in
+func (b *bound) watch(ctx context.Context) *watch {
+	if w := b.lastWatch.Load(); w != nil && w.done == ctx.Done() && w.change(1) > 0 {
+		return w
 	}
-	return in.Context.Value(key)
+	w := &watch{done: ctx.Done()}
+	w.slots.Store(1)
+	w.stop = context.AfterFunc(ctx, func() { b.giveBack(w.slots.Swap(0)) })
+	b.lastWatch.Store(w)
+	return w
 }
 
-func (t *Task) contextInside(p patience) context.Context {
-	if outer, ok := t.ctx.(*inside); ok { // a chain of calls would otherwise keep all its links
-		return &inside{outer.Context, p, t.done}
-	}
-	return &inside{t.ctx, p, t.done}
-}
-
-func (b *bound) callInside(t *Task, f func(context.Context) error) error {
-	switch {
-	case b == nil || t.isBlocking && !t.isOrdered: // no task can be waiting for it
-		return f(t.ctx)
-	case t.isBlocking || !b.runtime.hasProgramsExecutor:
-		return callPatiently(t.contextInside(waitsForDevices), f)
-	}
-	return callOnWorker(t.contextInside(neverWaits), f)
-}
-
-//go:noinline
-func callPatiently(ctx context.Context, f func(context.Context) error) error { return f(ctx) }
-
-//go:noinline
-func callOnWorker(ctx context.Context, f func(context.Context) error) error { return f(ctx) }
-
-//go:noinline
-func callKernel(team *Team, run func(*Team) error) error { return run(team) }
-
-var patienceBeneath = map[uintptr]patience{
-	reflect.ValueOf(callPatiently).Pointer(): waitsForDevices,
-	reflect.ValueOf(callOnWorker).Pointer():  neverWaits,
-	reflect.ValueOf(callKernel).Pointer():    neverWaits,
-}
-
-func patienceOf(ctx context.Context) (least patience) {
-	if in, ok := ctx.Value(insideKey{}).(*inside); ok {
-		if done, _ := in.done.Poll(); !done {
-			least = in.patience
+// change returns the number of slots before it, and does nothing to a watch that is over.
+func (w *watch) change(by int64) int64 {
+	for {
+		if slots := w.slots.Load(); slots == 0 || w.slots.CompareAndSwap(slots, slots+by) {
+			return slots
 		}
 	}
-	var returns [64]uintptr
-	for skip, n := 0, len(returns); n == len(returns); skip += n {
-		n = runtime.Callers(skip, returns[:])
-		for _, pc := range returns[:n] {
-			if f := runtime.FuncForPC(pc - 1); f != nil {
-				least = max(least, patienceBeneath[f.Entry()])
-			}
-		}
+}
+
+// leave reports whether a task still has its slot.
+func (w *watch) leave() bool {
+	slots := w.change(-1)
+	if slots == 1 {
+		w.stop()
 	}
-	return least
+	return slots > 0
 }

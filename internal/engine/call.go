@@ -37,7 +37,7 @@ type call struct {
 
 // prepare reads the data's pointers and runs its mappers. The caller must reset c afterwards.
 func (c *call) prepare(ctx context.Context, d *Device, op *opHeader, maps []Map) error {
-	c.device, c.kind, c.endsData, c.launch.ctx, c.launch.hasRun = d, op.kind, false, ctx, false
+	c.device, c.kind, c.endsData, c.launch.only.ctx, c.launch.hasRun = d, op.kind, false, ctx, false
 	c.args = append(c.args[:0], maps...)
 	c.Reset(op.kind, d.core.Device, c, d.runtime.options.UnifiedMemory)
 	if op.kind == mapping.Region {
@@ -71,7 +71,7 @@ func (c *call) reset() {
 	for i := range c.args {
 		c.args[i].Pointer, c.args[i].Details = nil, nil
 	}
-	if c.launch.kernel, c.launch.ctx = nil, nil; len(c.blocks) > 0 {
+	if c.launch.kernel, c.launch.only.ctx = nil, nil; len(c.blocks) > 0 {
 		releaseAll(c.blocks)
 		clear(c.blocks)
 		c.blocks = c.blocks[:0]

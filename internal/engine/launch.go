@@ -13,24 +13,25 @@ import (
 
 // A goLaunch is a Go kernel with its arguments, as the host driver runs it.
 type goLaunch struct {
-	ctx     context.Context
 	kernel  *Kernel
 	args    []Map
 	execute func(func())
-	only    Team // saves an allocation when there is one team
+	only    Team // has the context, and saves an allocation when there is one team
 	hasRun  bool
 }
 
 func (l *goLaunch) Name() string { return l.kernel.name }
 
-func (l *goLaunch) Run(launch *devices.Launch) (err error) {
+func (l *goLaunch) Run(launch *devices.Launch) error {
 	if l.hasRun = true; launch.Teams[0] <= 1 {
-		l.only.ctx, l.only.count, l.only.args, l.only.words = l.ctx, 1, l.args, launch.Args
-		err = callKernel(&l.only, l.kernel.run)
-		l.only.ctx = nil
-		return err
+		l.only.count, l.only.args, l.only.words = 1, l.args, launch.Args
+		return callKernel(&l.only, l.kernel.run)
 	}
-	league := &league{run: l.kernel.run, labels: labels.Save(), first: Team{ctx: l.ctx, count: int(launch.Teams[0]), args: l.args, words: launch.Args}}
+	return l.runLeague(launch)
+}
+
+func (l *goLaunch) runLeague(launch *devices.Launch) (err error) {
+	league := &league{run: l.kernel.run, labels: labels.Save(), first: Team{ctx: l.only.ctx, count: int(launch.Teams[0]), args: l.args, words: launch.Args}}
 	for range min(league.first.count, runtime.GOMAXPROCS(0)) - 1 {
 		l.execute(league.help)
 	}

@@ -48,7 +48,9 @@ func (op *Op) SetConstruct(name string, kind mapping.Directive, kernel *Kernel, 
 		copy(op.many, maps)
 	}
 	for i := range maps {
-		op.usesHandles = op.usesHandles || maps[i].Form == FormHandle
+		if maps[i].Form == FormHandle {
+			op.usesHandles = true
+		}
 	}
 }
 

@@ -25,7 +25,7 @@ type Task struct {
 
 	runtime  *Runtime
 	maps     []Map
-	accesses []depend.Access // once it has entered, only those of addresses
+	accesses []depend.Access // of addresses
 }
 
 // taskState is what a task does not keep for the next.
@@ -35,7 +35,7 @@ type taskState struct {
 
 	isBlocking, isOrdered, hasSlot, isLoad bool
 	step                                   taskStep
-	stopWatch                              func() bool // of the context, while the task waits with a slot
+	watch                                  *watch // of its context, while it waits with a slot
 
 	device *Device // nil until the runtime has placed it
 	stream *Stream // may be nil
@@ -61,16 +61,14 @@ func (rt *Runtime) NewTask(ctx context.Context, op *Op) *Task {
 	return t
 }
 
-// allocateTask takes the room for a task of the usual size in one piece.
+// allocateTask puts the first predecessors right beside the task.
 func (rt *Runtime) allocateTask() *Task {
 	all := new(struct {
 		before [4]depend.Predecessor
 		Task
-		maps     [4]Map
-		accesses [4]depend.Access
 	})
 	t := &all.Task
-	t.runtime, t.resume, t.maps, t.accesses, t.before = rt, t.awaitNext, all.maps[:0], all.accesses[:0], all.before[:0]
+	t.runtime, t.resume, t.before = rt, t.awaitNext, all.before[:0]
 	return t
 }
 
@@ -113,8 +111,10 @@ func (t *Task) enter() error {
 	if t.stream != nil && t.stream.closed.Load() || !rt.backlog.add(t.isBlocking) {
 		return actors.ErrClosed
 	}
+	var room [8]depend.Access
+	accesses := append(room[:0], t.accesses...)
 	if t.stream != nil {
-		t.accesses = append(t.accesses, depend.Access{Subject: &t.stream.order, Writes: true, Passes: depend.DownStream})
+		accesses = append(accesses, depend.Access{Subject: &t.stream.order, Writes: true, Passes: depend.DownStream})
 	}
 	for i := 0; i < len(t.maps) && t.op.usesHandles; i++ {
 		switch m := &t.maps[i]; {
@@ -122,13 +122,12 @@ func (t *Task) enter() error {
 		case m.Details.Handle == nil || m.Details.Handle.runtime != rt:
 			t.refusal = fmt.Errorf("argument %d: the Handle was not registered with this runtime", i)
 		default:
-			t.accesses = append(t.accesses, depend.Access{Subject: &m.Details.Handle.order, Writes: m.Type.Has(mapping.From)})
+			accesses = append(accesses, depend.Access{Subject: &m.Details.Handle.order, Writes: m.Type.Has(mapping.From)})
 		}
 	}
 	t.rank = coherence.Rank{Priority: t.op.priority, Time: rt.backlog.clock.Add(1)}
-	if t.isOrdered = len(t.accesses) > 0; t.isOrdered {
-		t.before = rt.graph.Add(t.done, t.accesses, t.before)
-		t.accesses = slices.DeleteFunc(t.accesses, func(a depend.Access) bool { return a.Subject != nil })
+	if t.isOrdered = len(accesses) > 0; t.isOrdered {
+		t.before = rt.graph.Add(t.done, accesses, t.before)
 	}
 	t.awaited = len(t.before)
 	t.noteSubmission()
@@ -281,7 +280,7 @@ func (t *Task) enqueue(mayWait bool) error {
 		return err
 	}
 	if bound != nil && t.hasSlot && t.pending() != nil && t.ctx.Done() != nil {
-		t.stopWatch = context.AfterFunc(t.ctx, bound.giveBack)
+		t.watch = bound.watch(t.ctx)
 	}
 	t.awaitNext(nil)
 	return nil
@@ -295,7 +294,7 @@ func (t *Task) awaitNext(error) {
 		wait.OnComplete(t.resume)
 		return
 	}
-	if t.stopWatch != nil && !t.stopWatch() {
+	if t.watch != nil && !t.watch.leave() {
 		t.hasSlot = false
 	}
 	if t.becomeReady(); t.op.staged != nil {

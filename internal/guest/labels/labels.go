@@ -16,11 +16,14 @@ func current() unsafe.Pointer
 //go:linkname set runtime/pprof.runtime_setProfLabel
 func set(labels unsafe.Pointer)
 
-// Saved is a set of labels.
-type Saved struct{ labels unsafe.Pointer }
+// Saved is a set of labels. The zero Saved stands for whichever a goroutine has.
+type Saved struct {
+	labels unsafe.Pointer
+	isSet  bool
+}
 
 // Save returns the goroutine's labels, which any goroutine may then take on.
-func Save() Saved { return Saved{current()} }
+func Save() Saved { return Saved{current(), true} }
 
 // Adopt gives the goroutine the labels of ctx, or none.
 func Adopt(ctx context.Context) Saved {
@@ -31,16 +34,20 @@ func Adopt(ctx context.Context) Saved {
 
 // AdoptIfAny is Adopt for a goroutine that does its own work, and so keeps its labels if ctx has none.
 func AdoptIfAny(ctx context.Context) Saved {
-	saved := Adopt(ctx)
-	if current() == nil {
-		saved.Restore()
+	hasAny := false
+	pprof.ForLabels(ctx, func(_, _ string) bool {
+		hasAny = true
+		return false
+	})
+	if hasAny {
+		return Adopt(ctx)
 	}
-	return saved
+	return Saved{}
 }
 
 // Restore gives the goroutine those labels.
 func (s Saved) Restore() {
-	if current() != s.labels {
+	if s.isSet {
 		set(s.labels)
 	}
 }
