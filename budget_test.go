@@ -57,6 +57,12 @@ func TestATaskWaitsForMemoryUnlessItCanNeverFit(t *testing.T) {
 		require.ErrorIs(t, err, ErrOutOfMemory)
 		require.ErrorContains(t, err, "the budget is 2048")
 	}
+	impatient, cancel := context.WithCancel(ctx)
+	gaveUp := make(chan error)
+	go func() { gaveUp <- rt.Run(impatient, Target(noKernel, h[2].Read())) }()
+	eventually(t, func() bool { return rt.Device(0).Stats().MemoryWaits == 2 })
+	cancel()
+	require.ErrorIs(t, <-gaveUp, context.Canceled)
 	done, _ := waiting.Poll()
 	assert.False(t, done)
 	release()

@@ -17,6 +17,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
+
+	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/devices/host"
 )
 
 func TestAPromiseHoldsOperationsBackAndPassesItsErrorOn(t *testing.T) {
@@ -194,6 +197,25 @@ func TestGoexitFailsItsOperationAndNothingElse(t *testing.T) {
 	run(t, d, Free(buffer), Unregister(h))
 	requireEmpty(t, d)
 	assert.Equal(t, []int{2}, x)
+}
+
+func TestTheExecutorIsNotCalledAfterClose(t *testing.T) {
+	for i := range 200 {
+		var isClosed atomic.Bool
+		var workers sync.WaitGroup
+		rt := open(t, &Options{Drivers: []devices.Driver{host.New(0)}, Executor: func(work func()) {
+			assert.False(t, isClosed.Load())
+			workers.Go(work)
+		}})
+		stream, err := rt.Device(0).NewStream()
+		require.NoError(t, err)
+		submit := []func(context.Context, Op, ...Dependence) *Future{rt.Submit, stream.Submit}[i%2]
+		submit(t.Context(), Target(Func("exits", func(*Team) error { runtime.Goexit(); return nil })))
+		require.Error(t, rt.Wait(t.Context()))
+		require.NoError(t, rt.Close())
+		isClosed.Store(true)
+		workers.Wait()
+	}
 }
 
 func TestACancelledOperationLeavesTheBoundedQueue(t *testing.T) {

@@ -37,7 +37,6 @@ type job struct {
 type (
 	laneFreed struct{} // a blocking caller has finished its own job
 	resume    struct{} // the future that the running job waits for has ended
-	nudge     struct{} // the goroutine that would have started the next job has ended
 )
 
 // Run carries op out and returns its result. On an idle stream it does so on the
@@ -116,9 +115,9 @@ func (s *Stream) Close() error {
 	return s.closed.Wait()
 }
 
-// A streamActor owns the stream's waiting jobs and, while it has one to run, the
-// lane. It takes *job, laneFreed, resume and nudge. It never waits: a job that needs a
-// future is left at the head of the queue until resume arrives.
+// A streamActor owns the stream's waiting jobs and, while it has one to run, the lane. It takes *job,
+// laneFreed, resume, and the *queue.PanicError of a job that has ended its goroutine. It never waits:
+// a job that needs a future is left at the head of the queue until resume arrives.
 type streamActor struct {
 	stream    *Stream
 	waiting   fifo[*job]
@@ -136,6 +135,9 @@ func (a *streamActor) Receive(ctx actor.Context) {
 		a.hasLane = true
 	case resume:
 		a.suspended = false
+	case *queue.PanicError:
+		a.suspended = false
+		a.finish(message)
 	}
 	for a.hasLane && !a.suspended && a.waiting.len() > 0 {
 		a.step()
@@ -146,8 +148,8 @@ func (a *streamActor) step() {
 	hasReturned := false
 	defer func() {
 		if !hasReturned { // the job has called runtime.Goexit, and the mailbox goes on elsewhere
-			a.stream.send(nudge{})
-			a.finish(&queue.PanicError{Stack: debug.Stack()})
+			a.suspended = true
+			a.stream.send(&queue.PanicError{Stack: debug.Stack()})
 		}
 	}()
 	wait, err := a.advance(a.waiting.first())

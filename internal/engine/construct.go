@@ -71,7 +71,7 @@ func (d *Device) needsClaim(op *opHeader) bool {
 }
 
 func (t *Task) beginClaim(claim *coherence.Claim) error {
-	claim.Begin(t.device.memory, t.rank)
+	claim.Begin(t.ctx, t.device.memory, t.rank)
 	for i := range t.maps {
 		m := &t.maps[i]
 		if m.Form != FormHandle {

@@ -1,10 +1,12 @@
 package engine
 
 import (
+	"errors"
 	"runtime"
 	"sync/atomic"
 	"time"
 
+	"github.com/ferry/ferry/actors"
 	"github.com/ferry/ferry/internal/trace/probe"
 	"github.com/ferry/ferry/mapping"
 	"github.com/ferry/ferry/queue"
@@ -13,7 +15,7 @@ import (
 // A readyQueue holds the constructs of one kind that may start on a device.
 //
 // A drainer takes tasks from it until it is empty, as one job of a stream actor, since a message and a goroutine for each
-// task would cost more than all the rest. While any task is queued, some drainer is on its way to
+// task would cost more than all the rest. While any queued task may start, some drainer is on its way to
 // take one. So a kernel that blocks holds up no other, until the device has no stream left.
 type readyQueue struct {
 	device     *Device
@@ -149,16 +151,15 @@ func (d *drainer) end(err error) {
 
 // ended has work to do only if the drainer's task has ended its goroutine, or if the drainer has got no stream.
 func (d *drainer) ended(err error) {
-	if err == nil {
-		return
+	switch {
+	case d.task != nil:
+		d.end(err)
+		d.call()
+	case err != nil && !errors.Is(err, actors.ErrClosed): // a closed device has no task, and its Executor may be gone
+		d.queue.device.runtime.options.Executor(func() { // as each task may fail in turn, without a wait between
+			if d.take(); d.task != nil {
+				d.ended(err)
+			}
+		})
 	}
-	d.queue.device.runtime.options.Executor(func() { // the next try may fail at once too
-		if d.task == nil {
-			d.take()
-		}
-		if d.task != nil {
-			d.end(err)
-			d.call()
-		}
-	})
 }

@@ -1,6 +1,7 @@
 package coherence
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
@@ -14,6 +15,7 @@ type Claim struct {
 	Rank    Rank
 	Scratch uint64 // bytes that the task will allocate itself
 
+	ctx    context.Context
 	memory *Memory
 	uses   []use
 	later  map[*replica]int // the indexes of the uses beyond the first few
@@ -44,8 +46,8 @@ const (
 )
 
 // Begin starts a claim on m.
-func (c *Claim) Begin(m *Memory, rank Rank) {
-	*c = Claim{Rank: rank, memory: m, uses: c.uses[:0]}
+func (c *Claim) Begin(ctx context.Context, m *Memory, rank Rank) {
+	*c = Claim{Rank: rank, ctx: ctx, memory: m, uses: c.uses[:0]}
 }
 
 // Add names a datum that is not empty.
@@ -94,7 +96,10 @@ func (c *Claim) Advance(lane *queue.Lane) (*queue.Future, error) {
 			c.step = stepTakeTurn
 			c.wait = c.memory.admit(c)
 		case stepTakeTurn:
-			if c.step = stepFetch; c.needsTurn {
+			if err != nil {
+				c.step = stepAsk // it holds nothing
+				return nil, err
+			} else if c.step = stepFetch; c.needsTurn {
 				c.step, c.room = stepEvict, new(room)
 				c.wait, c.room.turn = c.memory.nextTurn()
 			}
@@ -168,5 +173,5 @@ func (c *Claim) End(outcome Outcome) {
 		c.memory.release(c)
 	}
 	clear(c.uses)
-	c.Begin(nil, Rank{})
+	*c = Claim{uses: c.uses[:0]}
 }

@@ -2,6 +2,7 @@ package coherence
 
 import (
 	"cmp"
+	"context"
 	"math"
 	"slices"
 	"sync/atomic"
@@ -52,7 +53,7 @@ func (r Rank) Precedes(other Rank) bool {
 	return r.Priority > other.Priority || r.Priority == other.Priority && r.Time < other.Time
 }
 
-// admit returns nil if it has admitted c, or else a future that ends when it has.
+// admit returns nil if it has admitted c, or else a future that ends when it has, or fails when c's context ends.
 func (m *Memory) admit(c *Claim) *queue.Future {
 	m.mu.Lock("memory")
 	defer m.mu.Unlock()
@@ -64,8 +65,23 @@ func (m *Memory) admit(c *Claim) *queue.Future {
 		return nil
 	}
 	m.Waits.Add(1)
-	c.admission, m.waiting = new(queue.Future), slices.Insert(m.waiting, place, c)
-	return c.admission
+	admission, ctx := new(queue.Future), c.ctx
+	c.admission, m.waiting = admission, slices.Insert(m.waiting, place, c)
+	stop := context.AfterFunc(ctx, func() { m.withdraw(admission, context.Cause(ctx)) })
+	admission.OnComplete(func(error) { stop() })
+	return admission
+}
+
+func (m *Memory) withdraw(admission *queue.Future, cause error) {
+	m.mu.Lock("memory")
+	place := slices.IndexFunc(m.waiting, func(c *Claim) bool { return c.admission == admission })
+	if place < 0 {
+		m.mu.Unlock()
+		return
+	}
+	m.waiting = slices.Delete(m.waiting, place, place+1)
+	m.admitWaitingAndUnlock()
+	admission.Complete(cause)
 }
 
 func (m *Memory) tryAdmitLocked(c *Claim) bool {
