@@ -164,3 +164,39 @@ func TestTheProgramCanPlaceTasks(t *testing.T) {
 	_, err := Open(&Options{Budgets: []uint64{1}})
 	assert.ErrorContains(t, err, "1 Budgets for 4 devices")
 }
+
+func TestASlowWriteBackDoesNotUndoALaterWriter(t *testing.T) {
+	for _, isOnHost := range []bool{false, true} {
+		gate := fakedevice.NewGate(func(step fakedevice.Step) bool { return step.Kind == "download" })
+		events := make(chan Event, 16)
+		rt := open(t, &Options{
+			Drivers: []devices.Driver{fakeRunner{&fakedevice.Driver{Before: gate.Before}, addOne}, host.New(0)}, Budgets: []uint64{8, 0},
+			Observe: func(e Event) {
+				if e.Name == "acquire" {
+					events <- e
+				}
+			},
+		})
+		t.Cleanup(gate.Open)
+		ctx, x := t.Context(), []int{1}
+		h, other := registered(t, rt, x), registered(t, rt, []int{1})
+		run(t, rt.Device(0), Target(fakeKernel, h.ReadWrite()))
+		beginEviction := func() {
+			gate.Shut()
+			rt.Device(0).Submit(ctx, Prefetch(other))
+			gate.Arrival()
+		}
+		if isOnHost {
+			beginEviction()
+			rt.Submit(ctx, Acquire(func(context.Context) error { x[0] = 7; return nil }, h.Write()))
+			<-events
+			assert.Equal(t, []int{0}, validity(h))
+		} else {
+			run(t, rt.Device(1), Target(with(func(x []int) { beginEviction(); x[0] = 7 }), h.Write()))
+		}
+		gate.Open()
+		require.NoError(t, rt.Wait(ctx))
+		run(t, rt.Device(0), Unregister(h))
+		assert.Equal(t, 7, x[0])
+	}
+}
