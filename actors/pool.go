@@ -36,6 +36,9 @@ func (d *Device) Submit(op queue.Op, after ...*queue.Future) *queue.Future {
 // kernel keeps its stream for as long as it likes, and may be waiting for a transfer.
 type launcher interface{ RunsKernel() bool }
 
+// A batch is an operation that runs many, and tells a tracer itself how long each has waited.
+type batch interface{ TracesItsWaits() }
+
 func (d *Device) returnToPool(pool *actor.PID, stream *Stream) {
 	d.system.root.Send(pool, stream)
 	d.requests.leave()
@@ -58,7 +61,9 @@ func maxPoolStreams() int { return max(16, 4*runtime.GOMAXPROCS(0)) }
 func (a *poolActor) Receive(ctx actor.Context) {
 	switch message := ctx.Message().(type) {
 	case *job:
-		message.queued = probe.Begin()
+		if _, isBatch := message.op.(batch); !isBatch {
+			message.queued = probe.Begin()
+		}
 		a.ready.push(message)
 	case *Stream:
 		a.idle = append(a.idle, message)

@@ -33,7 +33,7 @@ type readyQueue struct {
 }
 
 func (q *readyQueue) add(t *Task) {
-	if q.device.budget > 0 {
+	if t.queued = probe.Begin(); q.device.budget > 0 {
 		t.share = t.shareOfBudget()
 	}
 	q.mu.Lock("ready tasks")
@@ -107,6 +107,9 @@ type drainer struct {
 // RunsKernel tells the device which of its streams the drainer may take.
 func (d *drainer) RunsKernel() bool { return d.queue.hasKernels }
 
+// TracesItsWaits keeps the drainer's own wait for a stream from counting as one more.
+func (*drainer) TracesItsWaits() {}
+
 // Advance implements queue.Op.
 func (d *drainer) Advance(lane *queue.Lane) (*queue.Future, error) {
 	for began := time.Now(); ; {
@@ -139,6 +142,7 @@ func (d *drainer) call() { d.queue.device.core.Submit(d).OnComplete(d.ended) }
 func (d *drainer) take() {
 	if d.task = d.queue.take(d.share); d.task != nil {
 		d.share = d.task.share
+		d.task.queued.End(probe.StreamQueue, "")
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/ferry/ferry/internal/engine/coherence"
 	"github.com/ferry/ferry/internal/engine/depend"
 	"github.com/ferry/ferry/internal/guest/labels"
+	"github.com/ferry/ferry/internal/trace/probe"
 	"github.com/ferry/ferry/mapping"
 	"github.com/ferry/ferry/queue"
 )
@@ -42,6 +43,7 @@ type taskState struct {
 	event  *Event  // if there is an observer
 	rank   coherence.Rank
 	share  uint64 // of the device's budget, while it is in a readyQueue
+	queued probe.Span
 	op     opHeader
 
 	ctx     context.Context

@@ -100,5 +100,5 @@ func TestWorkThatQueuesBehindAKernelIsSeen(t *testing.T) {
 	assert.EqualValues(t, 2000, r.site(SiteName{Name: "stream queue"}).Count)
 	assert.Greater(t, r.site(SiteName{Name: "stream queue"}).Max, uint64(time.Millisecond))
 	assert.Positive(t, r.site(SiteName{Name: "future wait"}).Count)
-	assert.Equal(t, "backlog", r.site(SiteName{Name: "lock hold"}).Hottest["variables"][0].Name)
+	assert.Equal(t, "ready tasks", r.site(SiteName{Name: "lock hold"}).Hottest["variables"][0].Name)
 }
