@@ -11,6 +11,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "../programs/peak.h"
+
 static pthread_barrier_t together;
 static int threads;
 
@@ -69,9 +71,7 @@ int main(int count, char **arguments) {
 #pragma omp atomic
     members++;
   }
-  struct rusage usage;
-  getrusage(RUSAGE_SELF, &usage);
-  printf("MiB=%ld threads=%d bound=%d descriptors=%d GOGC=%s\n", usage.ru_maxrss >> 10,
+  printf("MiB=%ld threads=%d bound=%d descriptors=%d GOGC=%s\n", peak_mib(),
          entries_of("/proc/self/task", always) - threads, entries_of("/proc/self/task", is_bound),
          entries_of("/proc/self/fd", always) - inherited, getenv("GOGC") ?: "");
   return members != team;
