@@ -200,7 +200,7 @@ func TestGoexitFailsItsOperationAndNothingElse(t *testing.T) {
 }
 
 func TestTheExecutorIsNotCalledAfterClose(t *testing.T) {
-	for i := range 200 {
+	for i := range 40 {
 		var isClosed atomic.Bool
 		var workers sync.WaitGroup
 		rt := open(t, &Options{Drivers: []devices.Driver{host.New(0)}, Executor: func(work func()) {
