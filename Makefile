@@ -46,7 +46,7 @@ test:
 # As test, with the slow ones of packaging, other systems and GPU programs, and the compilers that must be downloaded.
 test-all:
 	$(MAKE) test SHORT=
-	GOGC=1 GOEXPERIMENT=cgocheck2 go test -count=1 -run TestDeep .
+	GOGC=1 GOEXPERIMENT=cgocheck2 go test -count=1 -run 'Deep|Registered' .
 
 # Run this whenever a change needs another package: one that was installed by hand hides the gap.
 test-fresh:

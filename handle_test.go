@@ -222,11 +222,14 @@ func TestADeepStructureIsWalkedOnlyWhenTheHostHasWrittenIt(t *testing.T) {
 }
 
 func TestARegisteredTimeKeepsItsZone(t *testing.T) {
-	rt, noon := open(t, nil), []time.Time{time.Date(2020, 1, 1, 12, 0, 0, 0, time.FixedZone("east", 3600))}
-	h, other := registered(t, rt, noon), registered(t, rt, slices.Clone(noon))
-	run(t, rt.Device(0), Target(with(func(times []time.Time) { times[0] = times[0].Add(time.Duration(times[0].Hour()) * time.Minute) }), h.ReadWrite()))
-	run(t, rt.Device(0), Unregister(h, other))
-	assert.Equal(t, "12:12 east", noon[0].Format("15:04 MST"))
+	type stamp struct {
+		When time.Time
+		Hour int
+	}
+	rt, noon := open(t, nil), []stamp{{When: time.Date(2020, 1, 1, 12, 0, 0, 0, time.FixedZone("east", 3600))}}
+	h, sameZone := registered(t, rt, noon), registered(t, rt, slices.Clone(noon))
+	run(t, rt.Device(0), Target(with(func(s []stamp) { s[0].Hour = s[0].When.Hour() }), h.ReadWrite()), Unregister(h, sameZone))
+	assert.Equal(t, []any{12, "12:00 east"}, []any{noon[0].Hour, noon[0].When.Format("15:04 MST")})
 }
 
 func TestAStructureThatTheHostHasBrokenCanBeMended(t *testing.T) {
