@@ -2,8 +2,8 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"runtime/debug"
 
 	"github.com/ferry/ferry/internal/trace/probe"
 	"github.com/ferry/ferry/queue"
@@ -49,14 +49,10 @@ func OnDone(f *queue.Future, callback func(error)) {
 // mustReturn ends the program if one of its functions panics or ends its goroutine. An actor's
 // mailbox would swallow that, and with it the tasks that were to be told next.
 func mustReturn(what string, f func()) {
-	hasReturned := false
-	defer func() {
-		if !hasReturned {
-			cause := &queue.PanicError{Value: recover(), Stack: debug.Stack()}
+	guard(func() error { f(); return nil }, func(err error) {
+		if cause, failed := errors.AsType[*queue.PanicError](err); failed {
 			go panic(fmt.Sprintf("ferry: in %s: %v\n\n%s", what, cause, cause.Stack))
 			select {}
 		}
-	}()
-	f()
-	hasReturned = true
+	})
 }

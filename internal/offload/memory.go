@@ -29,10 +29,10 @@ type blocks = probe.Registry[devices.Addr, block]
 
 func newBlocks() blocks { return probe.NewRegistry[devices.Addr, block]("allocations") }
 
-const (
-	blockAlign  = 64  // that of the widest vector type
-	staggerStep = 256 // so a large block keeps the alignment of cudaMalloc
-)
+const blockAlign = 64 // that of the widest vector type
+
+// StaggerStep is for Lane.AllocStaggered. With it a large block keeps the alignment of cudaMalloc.
+const StaggerStep = 256
 
 func (b block) aligned() uint64 {
 	if b.isExact {
@@ -72,7 +72,7 @@ type allocation struct {
 
 func (a *allocation) Advance(lane *queue.Lane) (*queue.Future, error) {
 	if !a.made {
-		if *a.block, a.err = lane.AllocStaggered(a.size, staggerStep); a.err != nil {
+		if *a.block, a.err = lane.AllocStaggered(a.size, StaggerStep); a.err != nil {
 			return nil, a.err
 		}
 		a.made = true

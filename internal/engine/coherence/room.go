@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/ferry/ferry/devices"
+	"github.com/ferry/ferry/internal/offload"
 	"github.com/ferry/ferry/queue"
 )
 
@@ -57,9 +58,6 @@ func (c *Claim) evict(by carrier, writeErr error) {
 	}
 }
 
-// staggerStep keeps the alignment of cudaMalloc.
-const staggerStep = 256
-
 // Advance implements queue.Op.
 func (room *room) Advance(lane *queue.Lane) (*queue.Future, error) {
 	if !room.isIssued {
@@ -68,7 +66,7 @@ func (room *room) Advance(lane *queue.Lane) (*queue.Future, error) {
 			lane.Free(b.address, b.size)
 		}
 		for _, r := range room.missing {
-			block, err := lane.AllocStaggered(r.datum.Shape.Size(), staggerStep)
+			block, err := lane.AllocStaggered(r.datum.Shape.Size(), offload.StaggerStep)
 			if room.refusal = err; err != nil {
 				break
 			}
